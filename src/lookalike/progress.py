@@ -1,0 +1,49 @@
+"""Progress of long work: a bar on standard error, a callback, or nothing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+# What `progress=` takes everywhere: True for a bar, or a function of (done, total).
+Progress = bool | Callable[[int, int], None]
+
+QUIET_SECONDS = 0.5  # work that ends sooner shows no bar
+
+
+@contextmanager
+def track(progress: Progress, title: str, total: int) -> Iterator[Callable[[int], None]]:
+    """Give a function that is to be called with each further amount of work done."""
+    with ExitStack() as stack:
+        report = _bar(stack, title) if progress is True else progress
+        done = 0
+
+        def advance(amount: int) -> None:
+            nonlocal done
+            done += amount
+            if report:
+                report(done, total)
+
+        yield advance
+
+
+def _bar(stack: ExitStack, title: str) -> Callable[[int, int], None]:
+    start = time.monotonic()
+    bar: Any = None
+
+    def report(done: int, total: int) -> None:
+        nonlocal bar
+        if bar is None:
+            if time.monotonic() - start < QUIET_SECONDS:
+                return
+            from rich.console import Console
+            from rich.markup import escape
+            from rich.progress import Progress as Bar
+
+            console = Console(stderr=True)
+            visible = console.is_terminal or console.is_jupyter
+            bar = Bar(console=console, transient=True, redirect_stdout=False, disable=not visible)
+            stack.enter_context(bar).add_task(escape(title))
+        bar.update(bar.task_ids[0], completed=done, total=total)
+
+    return report
