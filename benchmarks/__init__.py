@@ -1,0 +1,1 @@
+"""Timings and scores beside the peers. Run one as `python -m benchmarks.NAME`."""
