@@ -49,7 +49,7 @@ def standardised(name: str) -> tuple[np.ndarray, np.ndarray]:
     features = frame.drop(target).fill_null(strategy="forward")
     numbers = features.select(pl.selectors.numeric()).to_numpy().astype(np.float64)
     blocks = [(numbers - numbers.mean(0)) / numbers.std(0)]
-    blocks += [column.to_dummies().to_numpy() for column in features.select(pl.String)]
+    blocks += [column.to_dummies().to_numpy() for column in features.select(pl.col(pl.String))]
     return np.ascontiguousarray(np.hstack(blocks), np.float32), frame[target].to_numpy()
 
 

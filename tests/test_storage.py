@@ -1,4 +1,3 @@
-import json
 import zipfile
 
 import numpy as np
@@ -54,7 +53,7 @@ def test_a_foreign_file_is_refused(tmp_path):
 
 def test_a_newer_file_is_refused(tmp_path):
     with zipfile.ZipFile(tmp_path / "new.look", "w") as zipped:
-        zipped.writestr(storage.MANIFEST, json.dumps({"version": storage.FORMAT_VERSION + 1}))
+        zipped.writestr(storage.SIGNATURE, str(storage.FORMAT_VERSION + 1))
     with pytest.raises(ValueError, match="newer lookalike"):
         storage.load(tmp_path / "new.look")
 

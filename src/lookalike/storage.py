@@ -1,7 +1,8 @@
 """The one file format: named arrays and JSON, written atomically and mapped on load.
 
-A file is an uncompressed zip archive, so `numpy.load` and `unzip` read it too. It holds
-`lookalike.json` and one `.npy` member an array, each on a 64-byte boundary. Nothing is pickled.
+A file is an uncompressed zip archive, so `numpy.load` and `unzip` read it too. It holds the
+format's version, one `.npy` member an array (each on a 64-byte boundary), and last a JSON manifest
+that names them. Nothing is pickled.
 """
 
 import json
@@ -12,7 +13,7 @@ import secrets
 import shutil
 import struct
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -24,7 +25,8 @@ import numpy as np
 StrPath = str | os.PathLike[str]
 
 FORMAT_VERSION = 1
-MANIFEST = "lookalike.json"
+SIGNATURE = "lookalike-format"
+MANIFEST = "manifest.json"
 ALIGNMENT = 64
 NUMBER_KINDS = "biuf"
 
@@ -65,16 +67,25 @@ def atomic_path(path: StrPath) -> Iterator[Path]:
         draft.unlink(missing_ok=True)
 
 
-def save(path: StrPath, record: Record) -> None:
-    """Write a record. Whatever goes wrong, an earlier file at `path` stays whole."""
-    arrays: list[np.ndarray] = []
-    manifest = {"version": FORMAT_VERSION, "record": _describe(record, arrays)}
+def save(path: StrPath, record: Record, more: Iterable[tuple[str, Record]] = ()) -> None:
+    """Write a record. Whatever goes wrong, an earlier file at `path` stays whole.
+
+    `more` gives further parts of the record. Each is written before the next is asked for, so
+    a file may be larger than memory.
+    """
     with atomic_path(path) as draft, draft.open("wb") as file, zipfile.ZipFile(file, "w") as zipped:
-        zipped.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest))
-        for number, array in enumerate(arrays):
-            member = _aligned_member(f"{number}.npy", file.tell())
+
+        def write(array: np.ndarray) -> str:
+            member = _aligned_member(f"{len(zipped.filelist) - 1}.npy", file.tell())
             with zipped.open(member, "w", force_zip64=True) as stream:
                 np.lib.format.write_array(stream, np.asarray(array, order="C"), (1, 0))
+            return member.filename
+
+        zipped.writestr(zipfile.ZipInfo(SIGNATURE), str(FORMAT_VERSION))
+        parts = {name: _describe(part, write) for name, part in more}
+        manifest = _describe(record, write)
+        manifest["parts"] |= parts
+        zipped.writestr(zipfile.ZipInfo(MANIFEST), json.dumps(manifest))
 
 
 def load(path: StrPath) -> Record:
@@ -87,11 +98,11 @@ def load(path: StrPath) -> Record:
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
             if any(member.compress_type != zipfile.ZIP_STORED for member in zipped.infolist()):
                 raise ValueError("a member is compressed")
-            manifest = json.loads(zipped.read(MANIFEST))
-            if manifest["version"] <= FORMAT_VERSION:
-                return _restore(manifest["record"], zipped, mapped)
+            version = int(zipped.read(SIGNATURE))
+            if version <= FORMAT_VERSION:
+                return _restore(json.loads(zipped.read(MANIFEST)), zipped, mapped)
     raise ValueError(
-        f"{path} was saved by a newer lookalike (format {manifest['version']}; "
+        f"{path} was saved by a newer lookalike (format {version}; "
         f"this one reads up to {FORMAT_VERSION}). Upgrade lookalike to open it."
     )
 
@@ -125,19 +136,17 @@ def reading(path: StrPath) -> Iterator[None]:
 
 
 def _starts_like_ours(file: IO[bytes]) -> bool:
-    start = file.read(_LOCAL_HEADER.size + len(MANIFEST))
-    return start.startswith(b"PK") and start.endswith(MANIFEST.encode())
+    start = file.read(_LOCAL_HEADER.size + len(SIGNATURE))
+    return start.startswith(b"PK") and start.endswith(SIGNATURE.encode())
 
 
-def _describe(record: Record, arrays: list[np.ndarray]) -> dict[str, Any]:
-    numbers = {}
+def _describe(record: Record, write: Callable[[np.ndarray], str]) -> dict[str, Any]:
     for name, array in record.arrays.items():
         if array.dtype.kind not in NUMBER_KINDS:
             raise TypeError(f"only numbers are stored in arrays, and {name} holds {array.dtype}")
-        numbers[name] = len(arrays)
-        arrays.append(array)
-    parts = {name: _describe(part, arrays) for name, part in record.parts.items()}
-    return {"kind": record.kind, "meta": record.meta, "arrays": numbers, "parts": parts}
+    members = {name: write(array) for name, array in record.arrays.items()}
+    parts = {name: _describe(part, write) for name, part in record.parts.items()}
+    return {"kind": record.kind, "meta": record.meta, "arrays": members, "parts": parts}
 
 
 def _aligned_member(name: str, position: int) -> zipfile.ZipInfo:
@@ -150,7 +159,7 @@ def _aligned_member(name: str, position: int) -> zipfile.ZipInfo:
 
 
 def _restore(node: dict[str, Any], zipped: zipfile.ZipFile, mapped: mmap.mmap) -> Record:
-    arrays = {name: _view(zipped.getinfo(f"{n}.npy"), mapped) for name, n in node["arrays"].items()}
+    arrays = {name: _view(zipped.getinfo(at), mapped) for name, at in node["arrays"].items()}
     parts = {name: _restore(part, zipped, mapped) for name, part in node["parts"].items()}
     return Record(str(node["kind"]), dict(node["meta"]), arrays, parts)
 
