@@ -1,8 +1,9 @@
 """Tables as people keep them: reading, writing, column kinds and encoding."""
 
-from lookalike.tables.frames import Table, as_frame, require_columns
+from lookalike.tables.frames import Table, as_frame
+from lookalike.tables.names import require_columns
 from lookalike.tables.reading import read_batches, read_table
-from lookalike.tables.schema import Schema
+from lookalike.tables.schema import Schema, read_for_schema
 from lookalike.tables.target import Target
 from lookalike.tables.writing import table_writer, write_table
 
@@ -12,6 +13,7 @@ __all__ = [
     "Target",
     "as_frame",
     "read_batches",
+    "read_for_schema",
     "read_table",
     "require_columns",
     "table_writer",

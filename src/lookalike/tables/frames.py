@@ -1,15 +1,17 @@
 """The one boundary: whatever users call a table becomes a Polars frame."""
 
-import difflib
+import math
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sized
 from typing import Any, TypeAlias
 
-import narwhals as nw
 import numpy as np
 import polars as pl
 
+from lookalike.tables.names import column_names
+from lookalike.tables.names import listed as listed
 from lookalike.tables.reading import read_table
+from lookalike.tables.values import as_text
 
 # A pandas or Polars frame, a path, a 2-D array, a dict of columns or a list of dicts.
 Table: TypeAlias = Any
@@ -22,69 +24,84 @@ def as_frame(table: Table, **options: Any) -> pl.DataFrame:
     """
     if isinstance(table, str | os.PathLike):
         return read_table(table, **options)
-    if isinstance(table, pl.DataFrame | pl.LazyFrame):
-        return table.lazy().collect() if isinstance(table, pl.LazyFrame) else table
+    if isinstance(table, pl.DataFrame):
+        return table
+    if isinstance(table, pl.LazyFrame):
+        return table.collect()
     if isinstance(table, Mapping):
-        return pl.DataFrame([as_column(values, str(name)) for name, values in table.items()])
+        return _from_columns(list(table), list(table.values()))
+    import narwhals as nw
+
+    if nw.dependencies.is_pandas_like_dataframe(table):  # whose names may repeat
+        return _from_columns(list(table.columns), [column for _, column in table.items()])
     frame = nw.from_native(table, eager_only=True, pass_through=True)
     if isinstance(frame, nw.DataFrame):
-        return pl.DataFrame(
-            [as_column(column, str(column.name)) for column in frame.iter_columns()]
-        )
+        return frame.to_polars()
     if isinstance(table, list) and table and isinstance(table[0], Mapping):
         names = dict.fromkeys(name for row in table for name in row)
         return as_frame({name: [row.get(name) for row in table] for name in names})
     array = np.asarray(table, object if isinstance(table, list | tuple) else None)
+    if array.dtype.names:
+        return as_frame({name: array[name] for name in array.dtype.names})
     if array.ndim != 2:
         raise TypeError(
             "a table is a pandas or Polars frame, a path, a 2-D array or a dict of columns, "
             f"not a {type(table).__name__} of shape {array.shape}"
         )
-    return as_frame({f"column_{n}": column for n, column in enumerate(array.T, 1)})
+    return _from_columns([""] * array.shape[1], list(array.T))
+
+
+def _from_columns(names: list[Any], columns: list[Any]) -> pl.DataFrame:
+    """Single values are the columns of one row."""
+    if all(isinstance(column, str) or not isinstance(column, Sized) for column in columns):
+        columns = [[value] for value in columns]
+    labels = [str(name) for name in names]
+    if "" in labels or len(set(labels)) < len(labels):
+        labels = column_names(labels)
+    series = [as_column(column, label) for column, label in zip(columns, labels, strict=True)]
+    if uneven := [column for column in series if len(column) != len(series[0])]:
+        raise ValueError(
+            f"column {uneven[0].name!r} has {len(uneven[0]):,} values, "
+            f"and {series[0].name!r} has {len(series[0]):,}"
+        )
+    return pl.DataFrame(series)
 
 
 def as_column(values: Any, name: str) -> pl.Series:
     """One column as a Polars series, without pyarrow. Values of mixed types become text."""
-    column = nw.from_native(values, series_only=True, pass_through=True)
-    if isinstance(column, nw.Series):
-        if column.implementation.is_polars():
-            return column.to_native().alias(name)
-        if not column.implementation.is_pandas_like():
-            return column.to_polars().alias(name)
-        if isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
-            return as_column(column.to_numpy(), name).dt.replace_time_zone("UTC")
-        values = column.to_native()
-        if not isinstance(values.dtype, np.dtype) or values.dtype == object:
-            values = values.astype(object).to_numpy(object, na_value=None)
-        series = as_column(np.asarray(values), name)
-        labels = column.dtype in (nw.Categorical, nw.Enum)
-        return series.cast(pl.String).cast(pl.Categorical) if labels else series
+    if isinstance(values, pl.Series):
+        return values.alias(name)
+    if not isinstance(values, np.ndarray | list | tuple | range):
+        return _from_foreign(values, name)
+    if isinstance(values, np.ndarray) and values.ndim != 1:
+        raise ValueError(f"column {name!r} must be 1-D, and has the shape {values.shape}")
     if isinstance(values, np.ndarray) and values.dtype != object:
-        if values.dtype.kind in "mM" and np.datetime_data(values.dtype)[0] not in ("us", "ns"):
+        if values.dtype.kind in "mM":
             values = values.astype(f"{values.dtype.kind}8[us]")
-        return pl.Series(name, values)
-    cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in values]
-    cells = [None if cell != cell else cell for cell in cells]  # NaN is how pandas spells a gap
-    types = {type(cell) for cell in cells} - {type(None)}
-    if len(types) > 1 and types != {int, float}:
-        cells = [None if cell is None else str(cell) for cell in cells]
+        return pl.Series(name, values, nan_to_null=True)
+    cells = list(values)
+    if not set(map(type, cells)) <= {str, type(None)}:
+        cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
+        cells = [None if isinstance(cell, float) and math.isnan(cell) else cell for cell in cells]
+        types = set(map(type, cells)) - {type(None)}
+        if len(types) > 1 and types != {int, float}:
+            cells = [None if cell is None else str(cell) for cell in cells]
     return pl.Series(name, cells, strict=False)
 
 
-def require_columns(columns: Iterable[str], wanted: Iterable[str]) -> None:
-    """Raise a `ValueError` that names the wanted columns that a table lacks."""
-    present = dict.fromkeys(columns)
-    missing = [name for name in wanted if name not in present]
-    if not missing:
-        return
-    folded = {name.casefold(): name for name in present}
-    close = difflib.get_close_matches(str(missing[0]).casefold(), folded, 1, 0.75)
-    hint = f"Did you mean {folded[close[0]]!r}?" if close else f"It has {listed(present)}."
-    raise ValueError(f"the table has no column {listed(missing)}. {hint}")
+def _from_foreign(values: Any, name: str) -> pl.Series:
+    import narwhals as nw
 
-
-def listed(values: Iterable[Any], most: int = 12) -> str:
-    """Values for a message: quoted, and cut short if they are many."""
-    shown = [repr(value) for value in values]
-    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
-    return ", ".join(shown[:most]) + rest
+    column = nw.from_native(values, series_only=True, pass_through=True)
+    if not isinstance(column, nw.Series):
+        return as_column(np.asarray(values), name)
+    if not column.implementation.is_pandas_like():
+        return column.to_polars().alias(name)
+    if isinstance(column.dtype, nw.Datetime) and column.dtype.time_zone:
+        return as_column(column.to_numpy(), name).dt.replace_time_zone("UTC")
+    if isinstance(values.dtype, np.dtype) and values.dtype.kind != "O":
+        return as_column(values.to_numpy(), name)
+    series = as_column(values.astype(object).to_numpy(object, na_value=None), name)
+    if column.dtype in (nw.Categorical, nw.Enum) and series.dtype.is_numeric():
+        return as_text(series).cast(pl.Categorical)
+    return series

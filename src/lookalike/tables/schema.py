@@ -1,17 +1,37 @@
 """What each column means: inferred once, stored with a model, applied to later tables."""
 
-import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import polars as pl
 
-from lookalike.tables.frames import Table, as_frame, require_columns
-from lookalike.tables.values import as_dates, as_numbers, as_text
+from lookalike.storage import StrPath
+from lookalike.tables.cells import TRUTHS
+from lookalike.tables.frames import Table, as_frame
+from lookalike.tables.kinds import infer_kind
+from lookalike.tables.names import match_columns, require_columns
+from lookalike.tables.options import KINDS, ReadOptions, check_kinds, gap_spellings
+from lookalike.tables.reading import read_batches
+from lookalike.tables.values import as_kind, as_text
 
-KINDS = ("number", "category", "date", "identifier")
-_PARSERS = {"number": as_numbers, "category": as_text, "date": as_dates}
+_NUMERAL = r"^(?:[0-9]+|true|false)$"
+
+
+def read_for_schema(
+    table: Table,
+    ignore: str | Iterable[str] = (),
+    kinds: Mapping[str, str] | None = None,
+    **options: Any,
+) -> pl.DataFrame:
+    """`as_frame` for a table that a schema is to be inferred from.
+
+    A file's ignored columns stay text, so nothing in them can be an error.
+    """
+    kinds = {**dict.fromkeys(_names(ignore), "identifier"), **(kinds or {})}
+    frame = as_frame(table, kinds=kinds, **options)
+    require_columns(frame.columns, kinds)
+    return frame
 
 
 @dataclass(frozen=True)
@@ -19,17 +39,36 @@ class Schema:
     """The kind of each column: number, category, date or identifier."""
 
     kinds: dict[str, str]
+    gaps: tuple[str, ...] = ()  # the user's own spellings of a missing value
+    # Categories of numerals, each with its levels that have leading zeros. Programs pass one
+    # such level on as 007, 7 and 7.0, or as TRUE and true, and all must find it.
+    numerals: dict[str, list[str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        check_kinds(self.kinds)
 
     @classmethod
     def infer(
-        cls, table: Table, ignore: str | Iterable[str] = (), kinds: Mapping[str, str] | None = None
+        cls,
+        table: Table,
+        ignore: str | Iterable[str] = (),
+        kinds: Mapping[str, str] | None = None,
+        gaps: Iterable[Any] = (),
     ) -> Self:
         """Infer the kinds of all columns but the ignored. `kinds` overrides the inference."""
-        frame = as_frame(table, kinds=kinds)
-        ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-        kinds = dict(kinds or {})
-        require_columns(frame.columns, [*ignore, *kinds])
-        return cls({c.name: kinds.get(c.name) or _infer(c) for c in frame.drop(ignore)})
+        ignore, given = _names(ignore), dict(kinds or {})
+        frame = read_for_schema(table, ignore, given, gaps=gaps)
+        options = ReadOptions(gaps=gap_spellings(gaps))
+        leader = frame.columns[0] if frame.width > 3 else None
+        columns = [column for column in frame if column.name not in ignore]
+        found = {
+            c.name: given.get(c.name) or infer_kind(c, options, c.name == leader) for c in columns
+        }
+        padded = {
+            c.name: _padded_levels(c, options) for c in columns if found[c.name] == "category"
+        }
+        numerals = {name: levels for name, levels in padded.items() if levels is not None}
+        return cls(found, tuple(options.gaps), numerals)
 
     @property
     def features(self) -> list[str]:
@@ -40,28 +79,108 @@ class Schema:
         """The columns of one kind."""
         return [name for name, its_kind in self.kinds.items() if its_kind == kind]
 
+    def read(
+        self, table: Table, also: Mapping[str, str] | None = None, **options: Any
+    ) -> pl.DataFrame:
+        """A later table, whole, with its columns spelt as in the first.
+
+        A file is read by the stored kinds and those in `also`. Its other columns stay text.
+        """
+        options = self._options(also, options)
+        return _respelt(as_frame(table, **options), options["kinds"])
+
+    def read_batches(
+        self, path: StrPath, also: Mapping[str, str] | None = None, **options: Any
+    ) -> Iterator[pl.DataFrame]:
+        """`read` for a file, a batch at a time. `options` are those of `read_batches`."""
+        options = self._options(also, options)
+        for batch in read_batches(path, **options):
+            yield _respelt(batch, options["kinds"])
+
     def parse(self, table: Table, **options: Any) -> pl.DataFrame:
-        """The features of a table: Float64 numbers, String categories, Datetime dates."""
-        frame = as_frame(table, **{**options, "kinds": self.kinds})
+        """The features of a table, matched by name, with null for gaps.
+
+        Numbers are finite Float64, categories String, and dates Datetime without a zone.
+        """
+        frame = self.read(table, **options)
         require_columns(frame.columns, self.features)
-        return pl.DataFrame([_PARSERS[self.kinds[name]](frame[name]) for name in self.features])
+        checked = ReadOptions(
+            decimal=options.get("decimal"),
+            day_first=options.get("day_first"),
+            gaps=self._gaps(options),
+        )
+        columns = [as_kind(frame[name], self.kinds[name], checked) for name in self.features]
+        return pl.DataFrame(
+            [
+                _as_first_spelt(c, self.numerals[c.name]) if c.name in self.numerals else c
+                for c in columns
+            ]
+        )
 
     def to_json(self) -> dict[str, Any]:
-        return {"kinds": dict(self.kinds)}
+        numerals = {name: levels for name, levels in self.numerals.items() if name in self.kinds}
+        return {"kinds": dict(self.kinds), "gaps": list(self.gaps), "numerals": numerals}
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(dict(stored["kinds"]))
+        kinds = {str(name): kind for name, kind in stored["kinds"].items()}
+        numerals = {name: list(map(str, levels)) for name, levels in stored["numerals"].items()}
+        if any(kinds.get(name) != "category" for name in numerals):
+            raise ValueError("a column with stored levels is not a category")
+        return cls(kinds, gap_spellings(stored["gaps"]), numerals)
 
     def __str__(self) -> str:
-        groups = {kind: self.of_kind(kind) for kind in KINDS}
-        return "\n".join(f"{kind}: {', '.join(names)}" for kind, names in groups.items() if names)
+        titles = dict(
+            zip(KINDS, ["numbers", "categories", "dates", "identifiers (not used)"], strict=True)
+        )
+        groups = {title: self.of_kind(kind) for kind, title in titles.items()}
+        return "\n".join(f"{title}: {_some(names)}" for title, names in groups.items() if names)
+
+    def _gaps(self, options: Mapping[str, Any]) -> tuple[str, ...]:
+        return self.gaps + gap_spellings(options.get("gaps"))
+
+    def _options(self, also: Mapping[str, str] | None, options: dict[str, Any]) -> dict[str, Any]:
+        kinds = {**(options.get("kinds") or {}), **self.kinds, **(also or {})}
+        return {**options, "kinds": kinds, "other_kind": "identifier", "gaps": self._gaps(options)}
 
 
-def _infer(column: pl.Series) -> str:
-    distinct = column.n_unique() > max(20, len(column) / 2)
-    if column.dtype in (pl.Date, pl.Datetime):
-        return "date"
-    if column.dtype.is_numeric():
-        return "identifier" if distinct and re.search(r"(?i)(\b|_)id$", column.name) else "number"
-    return "identifier" if distinct else "category"
+def _names(names: str | Iterable[str] | None) -> list[str]:
+    return [names] if isinstance(names, str) else list(names or ())
+
+
+def _some(names: list[str], most: int = 40) -> str:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + rest
+
+
+def _respelt(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
+    changes = {
+        own: name for name, own in match_columns(frame.columns, names).items() if own != name
+    }
+    return frame.rename(changes) if changes else frame
+
+
+def _plain(numerals: pl.Series) -> pl.Series:
+    truths = {spelling: str(truth).lower() for spelling, truth in TRUTHS.items()}
+    return numerals.str.replace(r"^0*([0-9]+?)(?:\.0+)?$", "$1").replace(truths)
+
+
+def _padded_levels(column: pl.Series, options: ReadOptions) -> list[str] | None:
+    """The levels that `_plain` changes, if all are numerals and no two then become one."""
+    if not _plain(as_text(column.head(20), options)).str.contains(_NUMERAL).all():
+        return None
+    levels = as_text(column.unique(), options).drop_nulls().unique().sort()
+    plain = _plain(levels)
+    if levels.is_empty() or not plain.str.contains(_NUMERAL).all() or plain.n_unique() < len(plain):
+        return None
+    return levels.filter(levels != plain).to_list()
+
+
+def _as_first_spelt(text: pl.Series, padded: list[str]) -> pl.Series:
+    levels = text.drop_nulls().unique()
+    known = pl.Series(padded, dtype=pl.String)
+    spelt = _plain(levels).replace(_plain(known), known)
+    if padded:  # a new code keeps its zeros, as the known ones did
+        spelt = spelt.zip_with(spelt.is_in(padded) | ~levels.str.contains("^0[0-9]"), levels)
+    changed = levels != spelt
+    return text.replace(levels.filter(changed), spelt.filter(changed)) if changed.any() else text

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from lookalike.tables.frames import as_column, listed
+from lookalike.tables.frames import as_column
+from lookalike.tables.names import listed
 from lookalike.tables.values import as_numbers, as_text
 
 TASKS = ("binary", "multiclass", "regression")

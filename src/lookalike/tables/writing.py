@@ -1,30 +1,214 @@
-"""From a table to a file."""
+"""From a table to a file that opens rightly in Excel, and whose text never becomes a formula."""
 
+import codecs
+import math
+import shutil
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory, TemporaryFile
+from typing import Any
 
 import polars as pl
 
 from lookalike.storage import StrPath, atomic_path
 from lookalike.tables.frames import Table, as_frame
+from lookalike.tables.names import quoted
+from lookalike.tables.numbers import EXACT_DIGITS
+from lookalike.tables.values import is_text
+
+Write = Callable[[pl.DataFrame], None]
+
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
+
+# What a spreadsheet would run, unless it is a lone sign or a plain number.
+_FORMULA = r"^'*(?:[\t\r]|\s*[-=+@])"
+_HARMLESS = r"^(?:-+|[-+][0-9]*[.,]?[0-9]*(?:[eE][-+]?[0-9]+)?)$"
 
 
 def write_table(table: Table, path: StrPath) -> None:
-    """Write a table in the format that the extension names."""
+    """Write a table as .csv, .tsv, .xlsx or .parquet, by the extension. The write is atomic."""
     with table_writer(path) as write:
         write(as_frame(table))
 
 
 @contextmanager
-def table_writer(path: StrPath) -> Iterator[Callable[[pl.DataFrame], None]]:
+def table_writer(path: StrPath) -> Iterator[Write]:
     """Give a function that appends a batch. The file appears only if the block succeeds."""
-    batches: list[pl.DataFrame] = []
-    with atomic_path(path) as draft:
-        yield batches.append
-        frame = pl.concat(batches)
-        if draft.suffix == ".parquet":
-            frame.write_parquet(draft)
-        elif draft.suffix == ".xlsx":
-            frame.write_excel(draft)
+    opener = _WRITERS.get(Path(path).suffix.lower())
+    if opener is None:
+        raise ValueError(f"cannot write {path}: the name must end in {', '.join(_WRITERS)}")
+    with atomic_path(path) as draft, opener(draft) as write:
+        first: list[str] = []
+
+        def checked(batch: pl.DataFrame) -> None:
+            first[:] = first or batch.columns
+            if batch.columns != first:
+                raise ValueError(f"cannot write {path}: a batch has other columns than the first")
+            write(batch)
+
+        yield checked
+
+
+def csv_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> str:
+    """A frame as CSV. Text that a spreadsheet would run gets an apostrophe before it."""
+    names = pl.DataFrame([pl.Series(str(n), [name]) for n, name in enumerate(frame.columns)])
+    text = ""
+    for part in [names, frame] if header else [frame]:
+        text += pl.DataFrame([_guarded(_flat(column)) for column in part]).write_csv(
+            include_header=False, separator=separator, datetime_format="%Y-%m-%d %H:%M:%S%.f",
+            time_format="%H:%M:%S%.f",
+        )  # fmt: skip
+    return text
+
+
+def _guarded(column: pl.Series) -> pl.Series:
+    if not is_text(column):
+        return column
+    text = column.cast(pl.String)
+    if not (active := text.str.contains(_FORMULA)).any():
+        return text
+    return ("'" + text).zip_with(active & ~text.str.contains(_HARMLESS), text).alias(column.name)
+
+
+def _flat(column: pl.Series) -> pl.Series:
+    """A column in a type that a cell can hold."""
+    if column.dtype == pl.Datetime:
+        return column.cast(pl.Datetime("us"))  # in UTC, if it has a zone
+    if column.dtype == pl.Duration:
+        return column.dt.total_microseconds() / 1e6
+    if column.dtype.is_nested() or column.dtype in (pl.Object, pl.Binary):
+        cells = [None if cell is None else str(cell) for cell in column.to_list()]
+        return pl.Series(column.name, cells, pl.String)
+    return column
+
+
+@contextmanager
+def _delimited(path: Path, separator: str) -> Iterator[Write]:
+    """UTF-8. Excel needs a byte-order mark to see that, and some programs stumble on one, so
+    the mark is written only if the text is not ASCII."""
+    with path.open("rb+") as file:
+        marked = False
+
+        def write(batch: pl.DataFrame) -> None:
+            nonlocal marked
+            text = csv_text(batch, separator, header=file.tell() == 0)
+            if not marked and not text.isascii():
+                with TemporaryFile(dir=path.parent) as earlier:
+                    file.seek(0)
+                    shutil.copyfileobj(file, earlier)
+                    file.seek(earlier.seek(0))
+                    file.write(codecs.BOM_UTF8)
+                    shutil.copyfileobj(earlier, file)
+                marked = True
+            file.write(text.encode())
+
+        yield write
+
+
+@contextmanager
+def _parquet(path: Path) -> Iterator[Write]:
+    """Polars cannot append to a Parquet file, so the batches wait on disk."""
+    with TemporaryDirectory(dir=path.parent, prefix=".parts") as folder:
+        parts: list[Path] = []
+
+        def write(batch: pl.DataFrame) -> None:
+            parts.append(Path(folder, str(len(parts))))
+            batch.write_ipc(parts[-1], compression="lz4")
+
+        yield write
+        scans = [pl.scan_ipc(part, glob=False) for part in parts] or [pl.LazyFrame()]
+        pl.concat(scans, how="vertical_relaxed").sink_parquet(path)
+
+
+@contextmanager
+def _workbook(path: Path) -> Iterator[Write]:
+    from xlsxwriter import Workbook
+
+    with TemporaryDirectory(dir=path.parent, prefix=".parts") as folder:
+        book = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+        sheet = book.add_worksheet()
+        sheet.freeze_panes(1, 0)
+        rows = 0
+
+        def write(batch: pl.DataFrame) -> None:
+            nonlocal rows
+            if max(rows, 1) + len(batch) > SHEET_ROWS or batch.width > SHEET_COLUMNS:
+                raise ValueError(
+                    f"a sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. "
+                    "Write a .csv or .parquet file."
+                )
+            batch = pl.DataFrame([_for_sheet(_flat(column)) for column in batch])
+            if not rows:
+                _write_header(book, sheet, batch)
+                rows = 1
+            writers = [_cell_writer(book, sheet, dtype) for dtype in batch.dtypes]
+            for row in batch.iter_rows():
+                for place, cell in enumerate(row):
+                    if cell is not None:
+                        writers[place](rows, place, cell)
+                rows += 1
+
+        try:
+            yield write
+        except BaseException:
+            sheet.row_data_fh.close()
+            raise
+        book.close()
+
+
+def _for_sheet(column: pl.Series) -> pl.Series:
+    """As text, whatever Excel would change: long whole numbers, and dates before its calendar."""
+    if column.dtype.is_float():
+        return column.fill_nan(None)
+    if column.dtype.is_numeric():
+        long = column.cast(pl.Float64).abs() >= 10.0**EXACT_DIGITS
+        return column.cast(pl.String) if long.any() else column
+    if column.dtype in (pl.Date, pl.Datetime):
+        return column.cast(pl.String) if (column.dt.year() <= 1900).any() else column
+    if is_text(column) and (column.cast(pl.String).str.len_chars() > SHEET_CELL_CHARACTERS).any():
+        raise ValueError(
+            f"column {quoted(column.name)} has text of over {SHEET_CELL_CHARACTERS:,} characters, "
+            "which a sheet cannot hold. Write a .csv or .parquet file."
+        )
+    return column
+
+
+def _write_header(book: Any, sheet: Any, batch: pl.DataFrame) -> None:
+    from rich.cells import cell_len
+
+    bold = book.add_format({"bold": True})
+    for place, column in enumerate(batch.head(100)):
+        # Too narrow a column shows a date as ####.
+        widest = max(cell_len(str(cell)) for cell in [column.name, *column])
+        sheet.set_column(place, place, min(max(widest, 8), 50) + 2)
+        sheet.write_string(0, place, column.name, bold)
+
+
+def _cell_writer(book: Any, sheet: Any, dtype: pl.DataType) -> Callable[[int, int, Any], None]:
+    def styled(method: Any, style: str) -> Callable[[int, int, Any], None]:
+        return partial(method, cell_format=book.add_format({"num_format": style}))
+
+    def write_float(row: int, place: int, cell: float) -> None:
+        if math.isfinite(cell):
+            sheet.write_number(row, place, cell)
         else:
-            frame.write_csv(draft, separator="\t" if draft.suffix == ".tsv" else ",")
+            sheet.write_string(row, place, str(cell))
+
+    styles = {pl.Date: "yyyy-mm-dd", pl.Datetime: "yyyy-mm-dd hh:mm:ss", pl.Time: "hh:mm:ss"}
+    if dtype.base_type() in styles:
+        return styled(sheet.write_datetime, styles[dtype.base_type()])
+    if dtype.is_integer():
+        return styled(sheet.write_number, "0")
+    if dtype.is_numeric():
+        return write_float
+    return sheet.write_boolean if dtype == pl.Boolean else sheet.write_string
+
+
+_WRITERS: dict[str, Callable[[Path], AbstractContextManager[Write]]] = {
+    ".csv": partial(_delimited, separator=","),
+    ".tsv": partial(_delimited, separator="\t"),
+    ".xlsx": _workbook,
+    ".parquet": _parquet,
+}

@@ -1,0 +1,189 @@
+"""A CSV or TSV file as blocks of text cells.
+
+Polars splits each block. One that it refuses, for a stray quote or a long row, goes to the `csv`
+module, which reads what Excel reads and can say on which line a real fault is.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from lookalike.tables.cells import PADDING
+from lookalike.tables.decoding import Decoder
+from lookalike.tables.layout import SAMPLE_ROWS, find_layout
+from lookalike.tables.options import MOST_CELL_CHARACTERS, ReadOptions
+from lookalike.tables.sources import Source
+
+SEPARATORS = ",;\t|"
+DIALECT_SAMPLE = 12_000  # characters
+_END = "\0\n"  # a last line, which a quote that is still open will swallow
+
+
+class Delimited(Source):
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self.path = path
+        self.decoder = Decoder(path.name, options.encoding)
+        with self._open() as (_, blocks):
+            first = next(blocks, b"").decode()
+            if len(lines := _split_lines(first)) < 3:
+                lines += _split_lines(next(blocks, b"").decode())
+        lines = lines[: SAMPLE_ROWS + (options.header or 0)]
+        sample = "".join(lines)
+        if re.match(r"\s*<(\?xml|!doctype|html|table|meta)|\s*\[?\s*\{\s*\"", sample, re.I):
+            raise ValueError("it is HTML, XML or JSON, not a table. Save it as CSV or xlsx.")
+        self.separator = options.separator or _find_separator(sample)
+        # Polars would keep the quotes of a cell that starts with a space.
+        self.plain = (
+            self.separator.isascii()
+            and self.separator != " "
+            and f'{self.separator} "' not in sample
+        )
+        records = list(self._records(lines, 1))
+        rows = [
+            [cell.strip(PADDING) for cell in cells] for _, cells in records if cells is not None
+        ]
+        starts = [line for line, _ in records] + [len(lines) + 1]
+        layout = find_layout(rows, starts, options.header)
+        self.first_line = starts[layout.start]
+        self._name_columns(rows, starts, layout)
+        if layout.header is not None:
+            for place in range(layout.start, len(rows)):
+                _check_width(rows[place], len(rows[layout.header]), starts[place])
+
+    def blocks(self, report: Callable[[float], None]) -> Iterator[pl.DataFrame]:
+        size = self.path.stat().st_size
+        line, rest = 1, b""
+        with self._open() as (file, blocks):
+            for block in blocks:
+                if line < self.first_line:
+                    skipped = list(islice(io.BytesIO(block), self.first_line - line))
+                    line, block = line + len(skipped), block[sum(map(len, skipped)) :]
+                cells, lines, rest = self._split(rest + block, line)
+                line += lines
+                yield _unguarded(cells) if b"'" in block or b"=" in block else cells
+                report(file.tell() / size)
+        if rest:
+            raise ValueError(_unclosed(line))
+
+    @contextmanager
+    def _open(self) -> Iterator[tuple[io.BufferedReader, Iterator[bytes]]]:
+        try:
+            with self.path.open("rb") as file:
+                yield file, self.decoder.lines(file)
+        except UnicodeError as error:
+            place = getattr(error, "start", 0)
+            near = getattr(error, "object", b"")[max(0, place - 20) : place + 20]
+            raise ValueError(
+                f"it is not {self.decoder.encoding} text throughout (near {near!r}). "
+                "Name its encoding with --encoding (encoding= in Python)."
+            ) from None
+
+    def _split(self, block: bytes, line: int) -> tuple[pl.DataFrame, int, bytes]:
+        """A block's cells, the number of lines that they take, and an unfinished last row."""
+        schema = dict.fromkeys(self.names, pl.String)
+        quoted = b'"' in block
+        end = _end_outside_quotes(block) if quoted else len(block)
+        if self.plain and end and not block.startswith((b"x^", b"x\x01")):  # which Polars unzips
+            try:
+                cells = pl.read_csv(
+                    block[:end], has_header=False, schema=schema, separator=self.separator,
+                    missing_columns="insert",
+                )  # fmt: skip
+            except pl.exceptions.PolarsError:
+                pass
+            else:
+                if (
+                    max(column.str.len_bytes().max() or 0 for column in cells)
+                    <= MOST_CELL_CHARACTERS
+                ):
+                    return cells, block.count(b"\n", 0, end) if quoted else len(cells), block[end:]
+        lines, rows = _split_lines(block.decode()), []
+        done = len(lines)
+        for start, row in self._records(lines, line):
+            if row is None:
+                done = start - line
+            else:
+                _check_width(row, len(schema), start)
+                rows.append(row[: len(schema)] + [""] * (len(schema) - len(row)))
+        return pl.DataFrame(rows, schema, orient="row"), done, "".join(lines[done:]).encode()
+
+    def _records(self, lines: list[str], line: int) -> Iterator[tuple[int, list[str] | None]]:
+        """Each row with the line that it starts on. A last row that is unfinished is None."""
+        dialect = {"delimiter": self.separator, "skipinitialspace": True}
+        reader, start = csv.reader(chain(lines, [_END]), **dialect), 0
+        try:
+            for row in reader:
+                if start == len(lines):
+                    break
+                if start + 1 < reader.line_num <= len(lines):
+                    # Two stray quotes must not join the rows between them into one cell.
+                    next(csv.reader(lines[start : reader.line_num], strict=True, **dialect))
+                yield line + start, row if reader.line_num <= len(lines) else None
+                start = reader.line_num
+        except csv.Error as error:
+            if reader.line_num > start + 1:
+                raise ValueError(_unclosed(line + start)) from None
+            raise ValueError(
+                f"line {line + start:,} has a cell of over {MOST_CELL_CHARACTERS:,} "
+                "characters, the limit"
+            ) from error
+
+
+def _find_separator(sample: str) -> str:
+    if hint := re.match(r'"?sep=(.)"?\s*\n', sample):  # a line that Excel obeys
+        return hint[1]
+    present = [separator for separator in SEPARATORS if separator in sample]
+    if len(present) < 2:
+        return (present or ",")[0]
+    from clevercsv import Detector
+
+    end = sample.rfind("\n", 0, DIALECT_SAMPLE) + 1 or DIALECT_SAMPLE
+    dialect = Detector().detect(sample[:end].replace("\0", ""), delimiters=present)
+    if dialect is None:
+        raise ValueError(
+            "its separator is unclear. Name it with --separator (separator= in Python)."
+        )
+    return dialect.delimiter or ","
+
+
+def _split_lines(text: str) -> list[str]:
+    return io.StringIO(text, newline="").readlines()
+
+
+def _end_outside_quotes(block: bytes) -> int:
+    """The end of the last line that leaves no quote open, if it is near the block's end, or 0."""
+    end, quotes = len(block), block.count(b'"')
+    for _ in range(SAMPLE_ROWS):
+        if quotes % 2 == 0:
+            return end
+        start = block.rfind(b"\n", 0, end - 1) + 1
+        end, quotes = start, quotes - block.count(b'"', start, end)
+    return 0
+
+
+def _check_width(row: list[str], width: int, line: int) -> None:
+    if len(row) > width and any(cell.strip(PADDING) for cell in row[width:]):
+        raise ValueError(
+            f"line {line:,} has {len(row):,} cells, and the table has {width:,} columns. "
+            "Put quotes around a cell that holds the separator, or name the separator or the "
+            "header's line with --separator or --header (separator=, header= in Python)."
+        )
+
+
+def _unclosed(line: int) -> str:
+    return f"a quote that opens on line {line:,} is not closed where its cell ends"
+
+
+def _unguarded(cells: pl.DataFrame) -> pl.DataFrame:
+    """Remove what exporters put around text to keep it text in Excel: ="007", '007, '=x."""
+    guarded = [c.name for c in cells if (c.str.starts_with("'") | c.str.starts_with('="')).any()]
+    pattern = r"""(?s)^="([^"]*)"$|^'([0-9]+|'*[-=+@\t\r].*)$"""
+    return cells.with_columns(
+        pl.nth([cells.columns.index(name) for name in guarded]).str.replace(pattern, "$1$2")
+    )

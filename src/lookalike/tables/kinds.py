@@ -1,0 +1,106 @@
+"""Telling a column's kind from its values and its name."""
+
+import re
+
+import polars as pl
+
+from lookalike.tables import dates, numbers
+from lookalike.tables.cells import VALUE_GAPS, without
+from lookalike.tables.columns import typed
+from lookalike.tables.options import ReadOptions
+from lookalike.tables.values import as_text
+
+SAMPLE = 200  # distinct values on which text is tried as numbers and as dates
+NEARLY_ALL = 0.9
+FEWEST_IDENTIFIERS = 10  # in fewer rows, values that do not repeat prove nothing
+
+# Matched against the name in lower case, with one space between its words.
+_CODE_NAME = re.compile(
+    r"""(^|\ )(id|uuid|guid|code|zip|zipcode|postcode|phone|sku|iban|ssn)$ | ^id\  | \ (no|nr)$
+    | (account|card|phone|order|invoice|policy|claim|case|serial|row)\ ?(number|num|id)$
+    | ^(user|customer|cust|client|member|item|product|movie|transaction|txn)id$
+    | ^((from|to|sender|receiver)\ )?(account|acct|bank|branch|store|merchant|customer|user)$
+    | ^(index|idx|unnamed|index\ level|序号|行号)$
+    | ([号號码碼]|[^a-z]id|邮编|身份证|账户|手机|电话)$""",
+    re.VERBOSE,
+)
+
+
+def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> str:
+    """The kind of one column. `first` says that it leads a table, as a row counter would."""
+    if column.dtype in (pl.Date, pl.Datetime):
+        return "date"
+    if column.dtype in (pl.Time, pl.Duration):
+        return "number"
+    coded = _has_code_name(column.name)
+    if column.dtype.is_numeric():
+        values = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
+        whole = values.cast(pl.Int64, strict=False)
+        if values.is_empty() or not (whole == values).fill_null(False).all():
+            return "number"
+        if not coded and whole.is_between(1900_01_01, 2199_12_31).all():
+            return "number" if dates.from_numbers(whole).has_nulls() else "date"
+        if not coded and not (first and _counts_rows(whole)):
+            return "number"
+    else:
+        values = as_text(column, options).drop_nulls()
+        if (
+            column.dtype == pl.String
+            and not coded
+            and (kind := _kind_of_text(column, values, options))
+        ):
+            return kind
+    distinct = values.n_unique()
+    if len(values) < FEWEST_IDENTIFIERS:
+        return "identifier" if coded and distinct == len(values) > 1 else "category"
+    return "identifier" if distinct > (0.5 if coded else NEARLY_ALL) * len(values) else "category"
+
+
+def _has_code_name(name: str) -> bool:
+    name = re.sub(r"(_duplicated)?[\W_]+\d+_*$", "", name)  # Account.1, Unnamed: 0
+    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
+    return bool(_CODE_NAME.search(words))
+
+
+def _counts_rows(whole: pl.Series) -> bool:
+    return len(whole) >= 5 * FEWEST_IDENTIFIERS and whole[0] in (0, 1) and (whole.diff() == 1).all()
+
+
+def _kind_of_text(column: pl.Series, text: pl.Series, options: ReadOptions) -> str | None:
+    """The kind of text that spells numbers or dates. A few stray cells in it are an error."""
+    values = without(text, VALUE_GAPS).drop_nulls()
+    sample = values.gather_every(max(1, len(values) // SAMPLE)).to_list()
+    distinct = set(sample)
+    tests = {"date": _looks_like_date, "number": _looks_like_number}
+    for kind, looks_right in tests.items():
+        right = {value for value in distinct if looks_right(value)}
+        if not sample or sum(value in right for value in sample) < NEARLY_ALL * len(sample):
+            continue
+        digits = values.str.contains(r"^\+?[0-9]+$")
+        if digits.any():
+            whole = values.filter(digits)
+            # Digits that were kept as text are codes, unless only the word for a gap kept them so.
+            on_purpose = digits.all() and len(values) == len(text)
+            if on_purpose or numbers.holds_codes(whole, numbers.plain_floats(whole)):
+                return None
+        try:
+            typed(column, kind, options)
+        except ValueError as error:
+            # Few values, such as 1st and 2nd, do well as categories. Dates never do.
+            if kind == "number" and len(right) < FEWEST_IDENTIFIERS:
+                return None
+            raise ValueError(
+                f"{error} If the column is not of {kind}s, give its kind with "
+                "--kind COLUMN=category (kinds= in Python), or ignore it."
+            ) from None
+        return kind
+    return None
+
+
+def _looks_like_date(value: str) -> bool:
+    return dates.date_format(value) is not None
+
+
+def _looks_like_number(value: str) -> bool:
+    written = any(numbers.looks_like_number(value, mark, units=True) for mark in numbers.MARKS)
+    return written or dates.time_format(value) is not None
