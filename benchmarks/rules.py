@@ -1,0 +1,125 @@
+"""Mined rules against the best leaves of a depth-3 tree: test F1, and time.
+
+python -m benchmarks.rules [main] [other] [large] [report]
+"""
+
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import f1_score
+from sklearn.tree import DecisionTreeClassifier
+
+import lookalike as la
+from benchmarks import data, tabular
+
+MAIN = ("ibm-aml", "adult", "bank")
+OTHER = ("credit", "letter", "housing", *tabular.OTHER)
+FLAG = "flag"
+
+
+def flagged(case: tabular.Problem) -> tuple[pl.DataFrame, pl.DataFrame]:
+    """Training and test rows whose target is the rarest class of 20 rows, or the top fifth."""
+    labels = case.train[case.target]
+    if case.task == "regression":
+        flag = pl.col(case.target) > labels.quantile(0.8)
+    else:
+        counts = labels.value_counts().filter(pl.col("count") >= 20).sort("count", case.target)
+        flag = pl.col(case.target) == counts[0, 0]
+    train, test = (t.with_columns(flag.alias(FLAG)).drop(case.target) for t in case[1:3])
+    return train, test
+
+
+def best_leaves(train: pl.DataFrame, test: pl.DataFrame) -> np.ndarray:
+    """The test rows in the purest leaves, as many (up to 5) as give the best training F1.
+
+    The tree is grown with and without balanced class weights, and the better one is taken.
+    """
+    features = pl.concat([train, test]).drop(FLAG)
+    text = features.select(pl.col(pl.String)).columns
+    rows = (features.to_dummies(text) if text else features).cast(pl.Float32).to_numpy()
+    flags = train[FLAG].to_numpy()
+    options = []
+    for weights in (None, "balanced"):
+        tree = DecisionTreeClassifier(max_depth=3, class_weight=weights, random_state=0)
+        leaves = tree.fit(rows[: len(train)], flags).apply(rows)
+        seen = leaves[: len(train)]
+        order = sorted(set(seen), key=lambda leaf: -flags[seen == leaf].mean())
+        options += [np.isin(leaves, order[:count]) for count in range(1, 6)]
+    return max(options, key=lambda chosen: f1_score(flags, chosen[: len(train)]))[len(train) :]
+
+
+def compare(names: tuple[str, ...]) -> None:
+    print(f"{'':16}{'rows':>7}{'rules F1':>10}{'tree F1':>9}{'conditions':>12}{'seconds':>9}")
+    leads = []
+    for name in names:
+        train, test = flagged(tabular.problem(name))
+        start = time.perf_counter()
+        rules = la.mine_rules(train, FLAG, positive=True)
+        seconds = time.perf_counter() - start
+        ours = f1_score(test[FLAG], rules.matches(test))
+        tree = f1_score(test[FLAG], best_leaves(train, test))
+        size = sum(len(rule.conditions) for rule in rules)
+        print(f"{name:16}{len(train):7}{ours:10.3f}{tree:9.3f}{size:12}{seconds:9.2f}")
+        leads.append(ours - tree)
+    print(f"mean lead {np.mean(leads):+.3f}, median {np.median(leads):+.3f}")
+
+
+def payments(rows: int) -> tuple[pl.DataFrame, np.ndarray]:
+    """Payments with 0.1% positives, most of them in three planted patterns, and those patterns."""
+    rng = np.random.default_rng(0)
+
+    def levels(prefix: str, count: int) -> pl.Series:
+        names = pl.Series([f"{prefix}{number}" for number in range(count)])
+        return names.gather((count * rng.random(rows) ** 3).astype(int))
+
+    paid = rng.lognormal(7, 2.5, rows).round(2)
+    frame = pl.DataFrame(
+        {
+            "time": np.datetime64("2022-09-01", "ms") + rng.integers(14_400, size=rows) * 60_000,
+            "from bank": levels("bank ", 20_000),
+            "to bank": levels("bank ", 20_000),
+            "paid": paid,
+            "received": (paid * rng.choice([1, 0.85, 6.7], rows, p=[0.9, 0.05, 0.05])).round(2),
+            "paid in": levels("currency ", 15),
+            "received in": levels("currency ", 15),
+            "format": levels("format ", 7),
+        }
+    )
+    column = pl.col
+    patterns = frame.select(
+        (column("paid").is_between(9_900, 10_000) & (column("format") == "format 0"))
+        | ((column("from bank") == "bank 3") & (column("received") > 20_000))
+        | ((column("paid in") == "currency 9") & (column("paid") > 500_000))
+    ).to_series()
+    planted = patterns.to_numpy()
+    return frame.with_columns(flag=rng.random(rows) < np.where(planted, 0.7, 0.0002)), planted
+
+
+def large(rows: int = 5_000_000) -> None:
+    frame, planted = payments(rows)
+    start = time.perf_counter()
+    rules = la.mine_rules(frame, FLAG)
+    print(f"{rules}\n{rows:,} rows in {time.perf_counter() - start:.1f} s")
+    print(f"the planted patterns have F1 {f1_score(frame[FLAG], planted):.3f}")
+
+
+def report() -> None:
+    from lookalike.models.report import write_report
+
+    tables = {"adult": data.table("adult"), "payments": (payments(50_000)[0], FLAG)}
+    for name, (frame, target) in tables.items():
+        with tempfile.TemporaryDirectory() as folder:
+            start = time.perf_counter()
+            write_report(frame, target, Path(folder) / "report.html")
+            print(f"report on {name}, {len(frame):,} rows: {time.perf_counter() - start:.1f} s")
+
+
+if __name__ == "__main__":
+    parts = {"main": lambda: compare(MAIN), "other": lambda: compare(OTHER)}
+    parts |= {"large": large, "report": report}
+    for part in sys.argv[1:] or parts:
+        parts[part]()

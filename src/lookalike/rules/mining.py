@@ -1,0 +1,213 @@
+"""Rules straight from a table."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from lookalike.progress import Progress, track
+from lookalike.rules.binning import Binning
+from lookalike.rules.conditions import Condition, Rule
+from lookalike.rules.goals import BestF1, Goal, RecallAtPrecision
+from lookalike.rules.ruleset import RuleSet, passing
+from lookalike.rules.search import Rows, Search, in_order, size
+from lookalike.rules.sources import find_sources
+from lookalike.rules.tidying import Tidier
+from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
+from lookalike.tables.target import Label
+
+MAX_RULES, MAX_CONDITIONS, MAX_CLASSES = 50, 10, 200
+FEWEST_HELD_OUT = 5  # rows of the class sought; fewer would say nothing
+
+# Cells (rows × columns) of each of the two classes: those searched, and those polished on.
+SEARCH_CELLS, POLISH_CELLS = 400_000, 12_000_000
+FEWEST_ROWS = 2_000  # however wide the table
+SHAKES = 48
+FEWEST_SHAKES = 3
+
+# A condition has to win this many rows, and this many times the root of the set's errors, which
+# is how much chance wins. Chosen on validation rows of the tables in benchmarks/rules.py.
+PRICE_ROWS, PRICE_NOISE = 0.7, 0.1
+PRICE_RANGE = 0.0005, 0.03  # of F1: always a visible gain, and never out of a tiny table's reach
+
+
+def mine_rules(
+    table: Table,
+    target: str,
+    positive: Label | None = None,
+    max_rules: int = 5,
+    max_conditions: int = 3,
+    *,
+    min_precision: float | None = None,
+    every_class: bool = False,
+    ignore: str | Iterable[str] = (),
+    kinds: Mapping[str, str] | None = None,
+    holdout: float = 0.2,
+    seed: int = 0,
+    progress: Progress = False,
+    **reading: Any,
+) -> RuleSet:
+    """Find a few short rules that together pick out one class, by default the rarest.
+
+    The set aims at the best F1 or, given `min_precision`, at the most recall at that precision.
+    `every_class` finds up to `max_rules` rules for each class. The share `holdout` of the rows
+    is kept out of the search, and the scores come from it, unless it would hold under five
+    rows of the class. `reading` are the options of `read_table`.
+    """
+    miner = Miner(max_rules, max_conditions, min_precision, seed)
+    if not 0 <= holdout < 1:
+        raise ValueError(f"holdout is a share of the rows from 0 to below 1, not {holdout}")
+    if every_class and positive is not None:
+        raise ValueError("give either a positive class or every_class, not both")
+    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    frame = read_for_schema(table, ignore, kinds, **reading)
+    require_columns(frame.columns, [target])
+    described = Target.infer(frame[target], "auto", positive)
+    schema = Schema.infer(frame, [*ignore, target], kinds, reading.get("gaps", ()))
+    require_classes(described)
+    codes = described.encode(frame[target])
+    counts = np.bincount(codes)
+    if every_class:
+        described = replace(described, positive=None)
+    elif described.positive is None:
+        described = replace(described, positive=described.classes[counts.argmin()])
+
+    sought = counts.max() if every_class else counts[described.positive_code]
+    held_out = sought * holdout >= FEWEST_HELD_OUT
+    parsed = schema.parse(frame)
+    mined = scored = parsed, codes
+    if held_out:
+        apart = _stratified(codes, holdout, np.random.default_rng(seed))
+        mined, scored = ((parsed.filter(rows), codes[rows]) for rows in (~apart, apart))
+    rules = miner.rules(*mined, schema, described, progress)
+    found = RuleSet.measure(rules, schema, described, *scored, held_out=bool(held_out))
+    return replace(found, sources=find_sources(frame, schema, rules))
+
+
+def require_classes(target: Target) -> None:
+    if target.is_regression:
+        raise ValueError(
+            f"rules pick out a class, and the target {target.name!r} is a quantity. "
+            "Name the class with `positive`, or add a column that says which values count."
+        )
+
+
+def _stratified(codes: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
+    chosen = np.zeros(len(codes), bool)
+    for code in range(codes.max() + 1):
+        rows = np.flatnonzero(codes == code)
+        chosen[rng.choice(rows, int(len(rows) * share), replace=False, shuffle=False)] = True
+    return chosen
+
+
+@dataclass(frozen=True)
+class Miner:
+    """The settings of a search, which works on parsed rows and coded labels."""
+
+    max_rules: int = 5
+    max_conditions: int = 3
+    min_precision: float | None = None
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        for name, most in (("max_rules", MAX_RULES), ("max_conditions", MAX_CONDITIONS)):
+            value = getattr(self, name)
+            if not isinstance(value, Integral) or not 1 <= int(value) <= most:
+                raise ValueError(f"{name} is a whole number from 1 to {most}, not {value!r}")
+        if self.min_precision is not None and not 0 < self.min_precision <= 1:
+            raise ValueError(f"min_precision is above 0 and at most 1, not {self.min_precision}")
+
+    def rules(
+        self,
+        parsed: pl.DataFrame,
+        codes: np.ndarray,
+        schema: Schema,
+        target: Target,
+        progress: Progress = False,
+    ) -> list[Rule]:
+        """Rules for the positive class or, without one, for each class. The surest come first."""
+        if not parsed.width:
+            raise ValueError("the table has no column to make rules of, besides identifiers")
+        sought = np.unique(codes) if target.positive is None else [target.positive_code]
+        if len(sought) > MAX_CLASSES:
+            raise ValueError(f"rules cover up to {MAX_CLASSES} classes, not {len(sought):,}")
+        shakes = max(FEWEST_SHAKES, SHAKES // len(sought))
+        found = []
+        with track(progress, "Mining rules", shakes * len(sought)) as advance:
+            for code in sought:
+                for sureness, rule in self._mine(parsed, codes == code, schema, shakes, advance):
+                    found.append((sureness, Rule(rule, target.classes[code])))
+        rules = [rule for _, rule in sorted(found, key=lambda pair: -pair[0])]
+        return list(_deciding(rules, parsed, codes, target)) if len(sought) > 1 else rules
+
+    def _mine(
+        self,
+        parsed: pl.DataFrame,
+        positive: np.ndarray,
+        schema: Schema,
+        shakes: int,
+        advance: Callable[[int], None],
+    ) -> list[tuple[float, tuple[Condition, ...]]]:
+        rng = np.random.default_rng(self.seed)
+        positives = int(positive.sum())
+        sample, labels, weights = _sample(parsed, positive, SEARCH_CELLS, rng)
+        binning = Binning(sample, schema.kinds, labels)
+        rows = Rows(binning.codes(sample), labels, weights)
+
+        # The price depends on how well rules can do here, which one quick try tells.
+        goal: Goal = BestF1(positives, _price(labels.sum(), 0.9))
+        search = Search(rows, binning.counter, goal, self.max_rules, self.max_conditions)
+        price = _price(
+            labels.sum(), goal.worth(*rows.counts(search.run(1, rng, lambda _: None)), 0)
+        )
+        goal = BestF1(positives, price)
+        if self.min_precision is not None:
+            goal = RecallAtPrecision(positives, price, self.min_precision)
+        search = replace(search, goal=goal)
+        cover = search.run(shakes, rng, advance)
+        if len(sample) < len(parsed):
+            sample, labels, weights = _sample(parsed, positive, POLISH_CELLS, rng)
+            search = replace(search, rows=Rows(binning.codes(sample), labels, weights))
+            cover = search.polish(cover)
+        if search.worth(cover) <= max(0, goal.worth(positives, len(positive) - positives, 0)):
+            return []  # flagging every row does as well
+        rules = [
+            [binning.columns[cut.column].condition(cut.bins) for cut in rule]
+            for rule in in_order(cover)
+        ]
+        return Tidier(sample, labels, weights, goal, size(cover)).tidy(rules)
+
+
+def _deciding(
+    rules: list[Rule], parsed: pl.DataFrame, codes: np.ndarray, target: Target
+) -> Iterator[Rule]:
+    """Those of several classes' rules whose class leads among the rows left for them."""
+    free = np.ones(len(codes), bool)
+    for rule, passes in zip(rules, passing(rules, parsed, len(codes)), strict=True):
+        left = np.bincount(codes[free & passes], minlength=len(target.classes))
+        if left[target.classes.index(rule.label)] == left.max() > 0:
+            free &= ~passes
+            yield rule
+
+
+def _price(positives: int, f1: float) -> float:
+    """What a condition has to add to the score, where rules reach about this F1."""
+    rows = PRICE_ROWS + PRICE_NOISE * np.sqrt(positives * (1 - f1))
+    return float(np.clip(rows / positives, *PRICE_RANGE))
+
+
+def _sample(
+    parsed: pl.DataFrame, positive: np.ndarray, cells: int, rng: np.random.Generator
+) -> tuple[pl.DataFrame, np.ndarray, np.ndarray]:
+    """At most so many cells of each class, their labels, and the rows that each stands for."""
+    most = max(FEWEST_ROWS, cells // parsed.width)
+    classes = [np.flatnonzero(~positive), np.flatnonzero(positive)]
+    weights = np.array([max(1.0, len(rows) / most) for rows in classes])
+    if weights.max() == 1:
+        return parsed, positive, weights
+    kept = [rng.choice(rows, min(most, len(rows)), replace=False) for rows in classes]
+    rows = np.sort(np.concatenate(kept))
+    return parsed[rows], positive[rows], weights
