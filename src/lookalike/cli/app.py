@@ -17,6 +17,9 @@ from lookalike.cli.output import note
 
 # Each is a function of that name in the module of that name.
 COMMANDS = [
+    "fit",
+    "predict",
+    "evaluate",
     "info",
 ]
 

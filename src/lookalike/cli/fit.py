@@ -1,0 +1,57 @@
+"""`lookalike fit`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lookalike.cli.options import Ignore, Reading, Threads
+from lookalike.cli.output import check_output, note, say
+
+
+def fit(
+    table: Annotated[Path, typer.Argument(help="Labelled rows: CSV, TSV, xlsx or Parquet.")],
+    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
+    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    model: Annotated[str, typer.Option(metavar="NAME", help="knn, net, seqone or rules.")] = "knn",
+    ignore: Ignore = None,
+    task: Annotated[
+        str, typer.Option("--task", metavar="TASK", help="auto, classification or regression.")
+    ] = "auto",
+    positive: Annotated[
+        str | None, typer.Option(metavar="LABEL", help="The class to find. Default: the rarer.")
+    ] = None,
+    time: Annotated[
+        str | None, typer.Option(metavar="COL", help="Hold out the latest rows by this column.")
+    ] = None,
+    group: Annotated[
+        str | None, typer.Option(metavar="COL", help="Hold out whole groups, such as customers.")
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("-k", min=1, help="How many cases vote in knn. Default: chosen.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
+    threads: Threads = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Learn to predict a column, and score the model on rows that it has not seen.
+
+    Models other than rules contain training rows, so guard the file as you do the table.
+
+    Example: `lookalike fit payments.xlsx --target fraud --time date -o fraud.model`
+    """
+    from lookalike import models, search
+
+    check_output(output, table)
+    if output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+        raise ValueError(f"{output} is named like a table. Name the model file *.model instead.")
+    if threads:
+        search.set_threads(threads)
+    options = {"time": time, "group": group, "reading": reading} | ({"k": k} if k else {})
+    fitted = models.fit(
+        table, target, model, ignore or (), task, positive, seed, progress=True, **options
+    )
+    fitted.save(output)
+    say(f"{fitted}\n\n{fitted.held_out}")
+    note(f"Saved {output}.")

@@ -1,0 +1,61 @@
+"""`lookalike predict`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lookalike.cli.options import Output, Reading, Threads
+from lookalike.cli.output import check_output, emitter
+
+if TYPE_CHECKING:
+    from lookalike.models import TableModel
+
+Model = Annotated[Path, typer.Argument(help="A file from `lookalike fit`.")]
+Threshold = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, help="Predict the positive class from this probability."),
+]
+
+
+def predict(
+    model: Model,
+    table: Annotated[Path, typer.Argument(help="New rows, with the same column names.")],
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Add the nearest past cases, and why they are near.")
+    ] = False,
+    k: Annotated[int, typer.Option("-k", min=1, help="How many past cases to show.")] = 3,
+    keep: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--keep", "--id", metavar="COL", help="A column to copy. Default: the identifiers."
+        ),
+    ] = None,
+    threshold: Threshold = None,
+    output: Output = None,
+    threads: Threads = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Give each row a prediction and its probability. A file of any size is streamed.
+
+    Example: `lookalike predict fraud.model today.csv --explain -o scores.xlsx`
+    """
+    check_output(output, model, table)
+    fitted = open_model(model, threshold, threads)
+    with emitter(output) as write:
+        for lines in fitted.stream(table, k * explain, keep=keep, progress=True, **reading):
+            write(lines)
+
+
+def open_model(path: Path, threshold: float | None, threads: int | None) -> "TableModel":
+    from lookalike import loading, models, search
+
+    model = loading.load(path)
+    if not isinstance(model, models.TableModel):
+        raise ValueError(f"{path} is not a model. `lookalike fit` makes one.")
+    if threshold is not None:
+        model.threshold = threshold
+    if threads:
+        search.set_threads(threads)
+    return model

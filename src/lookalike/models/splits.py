@@ -1,0 +1,56 @@
+"""Which rows to hold out, so that a score says how a model will do on new ones."""
+
+import numpy as np
+import polars as pl
+
+from lookalike.models.backend import Training
+
+FOLDS = 5
+MOST_HELD_OUT = 500_000  # more rows would cost time and hardly narrow an interval
+
+
+def held_out_rows(
+    training: Training, times: pl.Series | None = None, seed: int = 0
+) -> list[np.ndarray]:
+    """Disjoint sets of positions, each about a fifth of the rows. Any one can be held out.
+
+    With `times` there is one set, the latest rows. Otherwise groups stay whole, and each class
+    is spread evenly over the sets.
+    """
+    if times is not None:
+        return [_latest(times)]
+    rng = np.random.default_rng(seed)
+    groups = np.arange(len(training)) if training.groups is None else training.groups
+    count = groups.max() + 1
+    if count < 2:
+        raise ValueError("all rows are in one group, so none can be held out")
+    strata = np.zeros(count, np.int64)
+    if not training.target.is_regression:  # a group counts as its rarest class
+        rarity = np.argsort(np.argsort(-np.bincount(training.y), kind="stable"))
+        np.maximum.at(strata, groups, rarity[training.y])
+    order = rng.permutation(count)
+    order = order[np.argsort(strata[order], kind="stable")]
+    folds = min(max(FOLDS, len(training) // MOST_HELD_OUT), count)
+    fold_of_group = np.empty(count, np.int32)
+    fold_of_group[order] = np.arange(count) % folds
+    fold_of_row = fold_of_group[groups]
+    return [np.flatnonzero(fold_of_row == fold) for fold in range(folds)]
+
+
+def other_rows(count: int, held_out: np.ndarray) -> np.ndarray:
+    """The positions that are not held out."""
+    return np.delete(np.arange(count), held_out)
+
+
+def _latest(times: pl.Series) -> np.ndarray:
+    """The last fifth in time. Rows of one moment stay on one side."""
+    if times.has_nulls():
+        raise ValueError(
+            f"the time column {times.name!r} is empty in row {times.is_null().arg_max()}"
+        )
+    values = times.to_physical().to_numpy()
+    cut = np.quantile(values, 1 - 1 / FOLDS, method="higher")
+    later = values >= cut if cut > values.min() else values > cut
+    if not later.any():
+        raise ValueError(f"all rows have the same {times.name!r}, so none is later than the rest")
+    return np.flatnonzero(later)

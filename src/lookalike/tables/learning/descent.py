@@ -1,0 +1,211 @@
+"""Choosing inputs and rows, and descending the losses with Adam."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from threadpoolctl import threadpool_limits
+
+from lookalike.progress import Progress, track
+from lookalike.tables.codes import Code, Lookup, interpolate, row_products, softmax
+from lookalike.tables.encoding import Encoder
+from lookalike.tables.learning.inputs import Input, Labelled, evidence, inputs_of
+from lookalike.tables.learning.losses import Batch
+from lookalike.tables.learning.network import OWN, Network, Places
+from lookalike.tables.sampling import balanced_sample, random_folds, weighted_sample
+from lookalike.tables.target import Target
+
+SAMPLE_ROWS = 200_000  # the steps draw on this many rows
+SAMPLE_CELLS = 20_000_000
+MOST_INPUTS = 512
+LEAST_RELEVANCE = 0.15  # of an input that alone says nothing; it may still matter with others
+RATE, GAIN_RATE = 0.035, 1.5
+RARE_DRAWS = 0.1  # the rare classes get this share of a batch at least
+RARE_MASS = 0.02  # and this share of the loss
+PLAIN_INTEREST = 0.2  # keeps some of the rows that are in no doubt
+SCORING_ROWS, STEPS_A_SCORING = 20_000, 15  # scoring that many rows takes as long as these steps
+
+
+class Trend(NamedTuple):
+    """A linear model on the coordinates: of the classes' logits, or of the quantity."""
+
+    slopes: np.ndarray
+    intercepts: np.ndarray
+
+    def __call__(self, coordinates: np.ndarray) -> np.ndarray:
+        outputs = row_products(coordinates, self.slopes) + self.intercepts
+        return outputs[:, 0] if len(self.intercepts) == 1 else softmax(outputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Learned:
+    """A learned distance, and the training rows under it."""
+
+    encoder: Encoder
+    trend: Trend
+    inputs: Sequence[Input]
+    tables: Sequence[np.ndarray]
+    interest: np.ndarray | None = None  # of each training row to a `weighted_sample`
+
+    def coordinates(self, rows: np.ndarray) -> np.ndarray:
+        """Of training rows. Unlike in `encoder`, a level's mean leaves out the row's own label."""
+        assert self.encoder.mixing
+        parts = []
+        for chunk in np.split(rows, range(SCORING_ROWS, len(rows), SCORING_ROWS)):
+            pairs = zip(self.inputs, self.tables, strict=True)
+            z = np.hstack([interpolate(table, *source.place(chunk)) for source, table in pairs])
+            parts.append(self.encoder.mixing(z))
+        return np.concatenate(parts)
+
+    def weighed(self, y: np.ndarray, advance: Callable[[int], None]) -> "Learned":
+        """With `interest`: the same for each class, and within a class more for doubtful rows."""
+        doubt = np.empty(len(y))
+        for start in range(0, len(y), SCORING_ROWS):
+            rows = np.arange(start, min(start + SCORING_ROWS, len(y)))
+            doubt[rows] = 1 - self.trend(self.coordinates(rows))[rows - start, y[rows]]
+            advance(STEPS_A_SCORING)
+        doubt = np.sqrt(doubt + 1e-9)
+        interest = doubt / np.bincount(y, doubt)[y] + PLAIN_INTEREST / np.bincount(y)[y]
+        return replace(self, interest=interest)
+
+    def sample(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """A `weighted_sample` of the training rows, once they are weighed."""
+        assert self.interest is not None
+        return weighted_sample(self.interest, size, rng)
+
+
+def learn_distance(
+    features: pl.DataFrame,
+    target: Target,
+    y: np.ndarray,
+    groups: np.ndarray | None = None,
+    *,
+    weigh: bool = False,
+    seed: int = 0,
+    progress: Progress = False,
+) -> Learned:
+    """Learn from parsed features and the target's codes. Rows of one group never vote together.
+
+    With `weigh`, the result also has the `interest` of each row of a classification.
+    """
+    rng, classes = np.random.default_rng(seed), len(target.classes)
+    size = min(SAMPLE_ROWS, max(SAMPLE_CELLS // features.width, 5000))
+    sample, stands_for = balanced_sample(target, y, size, rng)
+    centre, scale = (0.0, 1.0) if classes else (y.mean(), y.std() or 1.0)
+    labels = y if classes else ((y - centre) / scale).astype(np.float32)
+    labelled = Labelled(labels, classes, random_folds(len(y), groups, rng), sample)
+    network = Network(*_relevant_inputs(features, labelled), classes or 1, rng)
+    shares = (np.bincount(y, minlength=classes) + 0.5) / len(y) if classes else np.ones(1)
+    emphasis = _raised(shares, RARE_MASS) / shares
+    network.weights["intercepts"] += np.log(shares * emphasis, dtype=np.float32)
+
+    def learned() -> Learned:
+        tables, (slopes, intercepts) = network.tables(), network.trend()
+        trend = Trend(slopes * np.float64(scale), (intercepts - np.log(emphasis)) * scale + centre)
+        codes = [source.code(table) for source, table in zip(network.inputs, tables, strict=True)]
+        return Learned(Encoder(_merged(codes), network.mixing()), trend, network.inputs, tables)
+
+    # Of a large table, a second round draws mostly the rows that the first left in doubt.
+    rounds, steps = (2 if classes and len(y) > size else 1), _steps(len(y))
+    scorings = (rounds - 1 + weigh) * -(-len(y) // SCORING_ROWS)
+    work = rounds * steps + scorings * STEPS_A_SCORING
+    with track(progress, "Learning", work) as advance, threadpool_limits(1, "blas"):
+        for second in range(rounds):
+            if second:
+                sample, stands_for = learned().weighed(y, advance).sample(size, rng)
+            mass = stands_for * (emphasis[y[sample]] if classes else 1)
+            draw = _drawing(labelled._replace(sample=sample), mass, groups, network, rng)
+            _descend(network, draw, steps, len(y) / emphasis.max(), advance)
+        return learned().weighed(y, advance) if weigh else learned()
+
+
+def _relevant_inputs(features: pl.DataFrame, labelled: Labelled) -> tuple[list[Input], np.ndarray]:
+    """The inputs worth learning from, and the relevance of each.
+
+    Relevance follows the chance that an input's evidence is no accident. The share of such
+    inputs is estimated from the table, so that it takes more to stand out among many idle ones.
+    """
+    inputs = [source for column in features for source in inputs_of(column, labelled)]
+    strengths = np.array([evidence(source, labelled) for source in inputs])
+    against, share = np.exp(-np.minimum((strengths - 3) / 2, 30)), 0.5
+    for _ in range(30):
+        chances = share / (share + (1 - share) * against)
+        share = (chances.sum() + 8) / (len(inputs) + 10)
+    count = np.clip(np.sum(chances > 0.5), OWN, np.clip(len(labelled.y) // 10, OWN, MOST_INPUTS))
+    kept = np.sort(np.argsort(-strengths, kind="stable")[:count])
+    return [inputs[n] for n in kept], LEAST_RELEVANCE + (1 - LEAST_RELEVANCE) * chances[kept]
+
+
+def _steps(rows: int) -> int:
+    return int(min(140 + rows / 32, max(400, 2 * rows**0.5), 2000))
+
+
+def _raised(shares: np.ndarray, least: float) -> np.ndarray:
+    """Classes' shares, with the rare ones raised to an equal part of `least`."""
+    raised = np.maximum(shares, least / max(len(shares) - 1, 1))
+    return raised / raised.sum()
+
+
+def _drawing(
+    labelled: Labelled,
+    mass: np.ndarray,
+    groups: np.ndarray | None,
+    network: Network,
+    rng: np.random.Generator,
+) -> Callable[[], tuple[Places, Batch]]:
+    """A function that draws a batch from the sample, weighted so that each row has its `mass`."""
+    sample = labelled.sample
+    places, y, chances = network.places(sample), labelled.y[sample], np.ones(len(sample))
+    if labelled.classes:
+        shares = np.bincount(y) / len(y)
+        y, chances = y.astype(np.int16), _raised(shares, RARE_DRAWS)[y] / shares[y]
+    weights = (mass / chances * (chances.sum() / mass.sum())).astype(np.float32)
+    groups = (sample if groups is None else groups[sample]).astype(np.int32)
+    totals = chances.cumsum()
+    size = min(int(np.clip(len(y) // 8, 384, 1280)), len(y))
+    queries = min(max(size // 5, 128), size)
+
+    def draw() -> tuple[Places, Batch]:
+        # One row from each equal stretch of the chances: few repeats, and all rows of a tiny table.
+        marks = (np.arange(size) + rng.random(size)) * (totals[-1] / size)
+        rows = rng.permutation(np.searchsorted(totals[:-1], marks))
+        drawn = Places(*(array.take(rows, 0) for array in places))
+        return drawn, Batch(y[rows], weights[rows], groups[rows], queries)
+
+    return draw
+
+
+def _descend(
+    network: Network,
+    draw: Callable[[], tuple[Places, Batch]],
+    steps: int,
+    rows: float,
+    advance: Callable[[int], None],
+) -> None:
+    """Adam, with a short warm-up and a rate that falls to nothing."""
+    keep_mean, keep_square = 0.9, 0.98
+    means = {name: np.zeros_like(array) for name, array in network.weights.items()}
+    squares = {name: np.zeros_like(array) for name, array in network.weights.items()}
+    for step in range(1, steps + 1):
+        rate = RATE * min(1, step / 10) * (1 - (step - 1) / steps)
+        rate *= (1 - keep_square**step) ** 0.5 / (1 - keep_mean**step)
+        for name, gradient in network.gradients(*draw(), rows).items():
+            means[name] += (1 - keep_mean) * (gradient - means[name])
+            squares[name] += (1 - keep_square) * (gradient**2 - squares[name])
+            pace = rate * GAIN_RATE if name == "log_gains" else rate
+            network.weights[name] -= pace * means[name] / (np.sqrt(squares[name]) + 1e-8)
+        advance(1)
+
+
+def _merged(codes: list[Code]) -> tuple[Code, ...]:
+    """Join a category's lookups, so that its levels are stored and searched once."""
+    merged: list[Code] = []
+    for _, run in groupby(codes, lambda code: code.column):
+        parts = list(run)
+        if isinstance(parts[0], Lookup):
+            parts = [replace(parts[0], table=np.hstack([part.table for part in parts]))]
+        merged += parts
+    return tuple(merged)
