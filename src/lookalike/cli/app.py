@@ -1,5 +1,7 @@
 """The commands, and the one place where an error becomes a message."""
 
+import io
+import logging
 import os
 import signal
 import sys
@@ -17,6 +19,8 @@ from lookalike.cli.output import note
 
 # Each is a function of that name in the module of that name.
 COMMANDS = [
+    "search",
+    "index",
     "fit",
     "predict",
     "evaluate",
@@ -28,6 +32,10 @@ MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError)
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command, and exit."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Data in a pipe is UTF-8 whatever the locale; a terminal shows what it can.
+        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
+        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -60,8 +68,7 @@ def _lookalike(
 def _plain_messages() -> Iterator[None]:
     """Show warnings and mistakes as one line each. LOOKALIKE_DEBUG=1 keeps the traceback."""
     try:
-        with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+        with _remarks_as_notes():
             yield
         sys.stdout.flush()
     except BrokenPipeError:
@@ -75,6 +82,27 @@ def _plain_messages() -> Iterator[None]:
             raise
         note(f"Error: {_describe(error)}")
         raise typer.Exit(1) from None
+
+
+@contextmanager
+def _remarks_as_notes() -> Iterator[None]:
+    """Pass on the library's warnings, and what it logs about how it read a file."""
+    log = logging.getLogger("lookalike")
+    level, handler = log.level, _Notes()
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}")
+            yield
+    finally:
+        log.setLevel(level)
+        log.removeHandler(handler)
+
+
+class _Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        note(record.getMessage())
 
 
 def _describe(error: Exception) -> str:

@@ -1,22 +1,19 @@
 """Where results and remarks go: a file, a pipe or a terminal."""
 
-import re
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lookalike.cli.terminal import inert, show
+
 if TYPE_CHECKING:
     import polars as pl
 
-# Control characters, and those that reorder the text around them.
-_ACTIVE = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+Write = Callable[["pl.DataFrame"], None]
 
-
-def inert(text: object) -> str:
-    """Text that a terminal shows and does not obey. Line breaks stay."""
-    return _ACTIVE.sub(lambda match: repr(match[0])[1:-1], str(text))
+TERMINAL_ROWS = 100  # of a longer table a terminal gets the start
 
 
 def say(text: object) -> None:
@@ -33,6 +30,8 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
     """Refuse, before any work, an output that is one of the inputs or has no folder."""
     if output is None:
         return
+    if output.is_dir():
+        raise ValueError(f"cannot write {output}: it is a folder")
     if not output.parent.is_dir():
         raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
@@ -46,19 +45,67 @@ def emit(frame: "pl.DataFrame", output: Path | None = None) -> None:
 
 
 @contextmanager
-def emitter(output: Path | None = None) -> Iterator[Callable[["pl.DataFrame"], None]]:
+def emitter(output: Path | None = None) -> Iterator[Write]:
     """Like `emit`, for a table that comes in batches: call the function with each."""
-    from lookalike.tables import table_writer
-
     if output is not None:
-        with table_writer(output) as write:
+        with _to_file(output) as write:
             yield write
-        return
-    first = True
+    elif sys.stdout.isatty():
+        with _to_terminal() as write:
+            yield write
+    else:
+        yield _to_pipe()
 
-    def write_csv(frame: "pl.DataFrame") -> None:
-        nonlocal first
-        say(frame.write_csv(include_header=first).rstrip("\n"))
-        first = False
 
-    yield write_csv
+@contextmanager
+def _to_file(output: Path) -> Iterator[Write]:
+    from lookalike.tables import table_writer
+    from lookalike.tables.writing import changed_by_excel
+
+    rows, fragile = 0, []
+    with table_writer(output) as append:
+
+        def write(batch: "pl.DataFrame") -> None:
+            nonlocal rows, fragile
+            append(batch)
+            if not rows and output.suffix.lower() in (".csv", ".tsv"):
+                fragile = changed_by_excel(batch)
+            rows += len(batch)
+
+        yield write
+    note(f"Wrote {rows:,} rows to {output}.")
+    if fragile:
+        note(f"For Excel, write .xlsx: from CSV it takes the codes in {fragile[0]!r} for numbers.")
+
+
+@contextmanager
+def _to_terminal() -> Iterator[Write]:
+    import polars as pl
+
+    batches: list[pl.DataFrame] = []
+    rows = 0
+
+    def write(batch: pl.DataFrame) -> None:
+        nonlocal rows
+        if rows < TERMINAL_ROWS:
+            batches.append(batch.head(TERMINAL_ROWS - rows))
+        rows += len(batch)
+
+    yield write
+    if batches:
+        show(pl.concat(batches, how="vertical_relaxed"))
+    if rows > TERMINAL_ROWS:
+        note(f"These are the first {TERMINAL_ROWS} of {rows:,} rows. Use -o FILE for all of them.")
+
+
+def _to_pipe() -> Write:
+    from lookalike.tables.writing import csv_text
+
+    header = True
+
+    def write(batch: "pl.DataFrame") -> None:
+        nonlocal header
+        sys.stdout.write(csv_text(batch, header=header))
+        header = False
+
+    return write

@@ -7,6 +7,13 @@ from collections.abc import Iterable
 from typing import Any
 
 
+def as_names(names: str | Iterable[str] | None) -> list[str]:
+    """One name, several or none, as a list."""
+    if names is None:
+        return []
+    return [str(name) for name in ([names] if isinstance(names, str | int) else names)]
+
+
 def column_names(header: Iterable[str]) -> list[str]:
     """Distinct names for a header's cells. Blanks and repeats are named as Polars names them."""
     cells = [unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", cell)) for cell in header]

@@ -10,7 +10,7 @@ from lookalike.storage import StrPath
 from lookalike.tables.cells import TRUTHS
 from lookalike.tables.frames import Table, as_frame
 from lookalike.tables.kinds import infer_kind
-from lookalike.tables.names import match_columns, require_columns
+from lookalike.tables.names import as_names, match_columns, require_columns
 from lookalike.tables.options import KINDS, ReadOptions, check_kinds, gap_spellings
 from lookalike.tables.reading import read_batches
 from lookalike.tables.values import as_kind, as_text
@@ -28,7 +28,7 @@ def read_for_schema(
 
     A file's ignored columns stay text, so nothing in them can be an error.
     """
-    kinds = {**dict.fromkeys(_names(ignore), "identifier"), **(kinds or {})}
+    kinds = {**dict.fromkeys(as_names(ignore), "identifier"), **(kinds or {})}
     frame = as_frame(table, kinds=kinds, **options)
     require_columns(frame.columns, kinds)
     return frame
@@ -56,7 +56,7 @@ class Schema:
         gaps: Iterable[Any] = (),
     ) -> Self:
         """Infer the kinds of all columns but the ignored. `kinds` overrides the inference."""
-        ignore, given = _names(ignore), dict(kinds or {})
+        ignore, given = as_names(ignore), dict(kinds or {})
         frame = read_for_schema(table, ignore, given, gaps=gaps)
         options = ReadOptions(gaps=gap_spellings(gaps))
         leader = frame.columns[0] if frame.width > 3 else None
@@ -142,10 +142,6 @@ class Schema:
     def _options(self, also: Mapping[str, str] | None, options: dict[str, Any]) -> dict[str, Any]:
         kinds = {**(options.get("kinds") or {}), **self.kinds, **(also or {})}
         return {**options, "kinds": kinds, "other_kind": "identifier", "gaps": self._gaps(options)}
-
-
-def _names(names: str | Iterable[str] | None) -> list[str]:
-    return [names] if isinstance(names, str) else list(names or ())
 
 
 def _some(names: list[str], most: int = 40) -> str:

@@ -63,6 +63,13 @@ def csv_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> 
     return text
 
 
+def changed_by_excel(frame: pl.DataFrame) -> list[str]:
+    """The columns with codes that Excel spoils when it opens a CSV file: 007, and long ids."""
+    code = rf"^(?:0[0-9]+|[0-9]{{{EXACT_DIGITS + 1},}})$"
+    columns = [column for column in frame if is_text(column) or column.dtype.is_integer()]
+    return [column.name for column in columns if column.cast(pl.String).str.contains(code).any()]
+
+
 def _guarded(column: pl.Series) -> pl.Series:
     if not is_text(column):
         return column

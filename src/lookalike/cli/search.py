@@ -1,0 +1,71 @@
+"""`lookalike search`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lookalike.cli.options import Ignore, Output, Reading, Threads
+from lookalike.cli.output import check_output, emitter
+from lookalike.cli.rows import Id, Metric, Power, Raw, Target, open_rows
+
+
+def search(
+    rows: Annotated[
+        Path,
+        typer.Argument(metavar="ROWS", help="A table, vectors in a .npy file, or a saved index."),
+    ],
+    queries: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table or .npy file of rows to look for.")
+    ] = None,
+    row: Annotated[
+        list[int] | None,
+        typer.Option(metavar="N", help="Look for this row of ROWS, from 0. May be repeated."),
+    ] = None,
+    like: Annotated[
+        list[str] | None,
+        typer.Option(metavar="ID", help="Look for the row with this --id. May be repeated."),
+    ] = None,
+    k: Annotated[
+        int | None, typer.Option("-k", min=1, metavar="K", help="Neighbours a query. Default: 10.")
+    ] = None,
+    metric: Metric = None,
+    p: Power = None,
+    id: Id = None,
+    ignore: Ignore = None,
+    target: Target = None,
+    raw: Raw = False,
+    brief: Annotated[
+        bool, typer.Option("--brief", help="Of a table's columns, write only the id and target.")
+    ] = False,
+    threads: Threads = None,
+    output: Output = None,
+    *,
+    reading: Reading,
+) -> None:
+    """Find the rows that look most like a given one, exactly.
+
+    Without --queries, --row or --like, it finds each row's neighbours among the others.
+    A table's columns are put on a common scale; a .npy file is taken as it is. The result starts
+    with the columns query, rank, row and distance. Rows count from 0, and ranks from 1.
+
+    Example: `lookalike search payments.csv --row 17 --target fraud -k 5`
+    """
+    check_output(output, rows, queries)
+    if queries and (row or like):
+        raise ValueError("give either --queries, or --row and --like")
+    if queries:
+        queries.stat()  # a slip in the name should not cost the wait for an index
+    from lookalike.cli.answers import Question, answers, show_answers
+
+    question = Question(queries, row or [], like or [], k, brief, reading)
+    settings = {"metric": metric, "p": p, "id": id, "ignore": ignore, "target": target, "raw": raw}
+    if output is None and sys.stdout.isatty():
+        index = open_rows(rows, threads, reading, **settings)
+        show_answers(index, question)
+        return
+    with emitter(output) as write:
+        index = open_rows(rows, threads, reading, **settings)
+        for lines in answers(index, question):
+            write(lines)
