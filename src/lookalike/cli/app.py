@@ -24,6 +24,8 @@ COMMANDS = [
     "fit",
     "predict",
     "evaluate",
+    "rules",
+    "report",
     "info",
 ]
 

@@ -2,17 +2,19 @@
 
 import codecs
 import logging
+import math
 import re
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from lookalike.tables.options import MOST_LINE_BYTES
 
-# Left to choose among all code pages, the detector takes short GBK headers for Korean.
-ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "gb18030", "cp1252"]
 FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 16 << 20
 SAMPLE_BYTES = 1 << 16
+
+_UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|(?s:.{0,400}?)(?:[^\0]\0){3}")
+_HIGH_BYTE, _HIGH_PAIR = re.compile(rb"[\x80-\xff]"), re.compile(rb"[\x80-\xff]{2}")
 
 log = logging.getLogger(__name__)
 
@@ -45,34 +47,46 @@ class Decoder:
     def _utf8(self, file: BinaryIO) -> Iterator[bytes]:
         decoder, size = None, FIRST_BLOCK_BYTES
         while block := file.read(size):
-            wide = size == FIRST_BLOCK_BYTES and block[:200].count(0) > len(block[:200]) / 8
-            wide = wide or (size == FIRST_BLOCK_BYTES and block[:2] in (b"\xff\xfe", b"\xfe\xff"))
-            size = BLOCK_BYTES
-            if self.encoding is None and (wide or not block.isascii()):
-                block += b"" if wide else file.readline(MOST_LINE_BYTES)
-                self.encoding = self._detect(block if wide else _telling_lines(block))
+            if self.encoding is None and size == FIRST_BLOCK_BYTES and _UTF_16.match(block):
+                self._detect(block, ["utf_16", "utf_16_le", "utf_16_be"])
+            elif self.encoding is None and not block.isascii():
+                block += file.readline(MOST_LINE_BYTES)
+                sample = _telling_lines(block)
+                self._detect(sample, _candidates(sample))
             if self.encoding is None or codecs.lookup(self.encoding).name == "utf-8":
                 yield block
             else:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
                 yield decoder.decode(block).encode()
+            size = BLOCK_BYTES
         if decoder:
             decoder.decode(b"", final=True)
 
-    def _detect(self, sample: bytes) -> str:
+    def _detect(self, sample: bytes, candidates: list[str]) -> None:
         from charset_normalizer import from_bytes
 
-        match = from_bytes(
-            sample, cp_isolation=ENCODINGS, threshold=1.0, preemptive_behaviour=False
+        # A table is not prose, so no amount of "mess" rules a candidate out.
+        best = from_bytes(
+            sample, cp_isolation=candidates, threshold=math.inf, preemptive_behaviour=False
         ).best()
-        if match is None:
+        if best is None:
             raise ValueError(
                 "it is not text in UTF-8, UTF-16, GB18030 or Windows-1252. "
                 "Name its encoding with --encoding (encoding= in Python)."
             )
-        if match.encoding != "utf_8":
-            log.info("%s: read as %s text.", self.name, codecs.lookup(match.encoding).name)
-        return match.encoding
+        self.encoding = codecs.lookup(best.encoding).name
+        if self.encoding != "utf-8":
+            log.info("%s: read as %s text.", self.name, self.encoding)
+
+
+def _candidates(sample: bytes) -> list[str]:
+    """The detector weighs prose. Given a wider choice, it takes a GBK header for Korean, one
+    minus sign in UTF-8 for Windows-1252, and Köln for Chinese."""
+    high = len(_HIGH_BYTE.findall(sample))
+    if sample.decode(errors="replace").count("\ufffd") < high / 10 or b"\xef\xbf\xbd" in sample:
+        return ["utf_8"]
+    paired = 2 * len(_HIGH_PAIR.findall(sample))
+    return ["gb18030", "cp1252"] if paired > high / 2 else ["cp1252"]
 
 
 def _telling_lines(block: bytes) -> bytes:

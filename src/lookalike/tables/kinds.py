@@ -24,6 +24,7 @@ _CODE_NAME = re.compile(
     | ([号號码碼]|[^a-z]id|邮编|身份证|账户|手机|电话)$""",
     re.VERBOSE,
 )
+_DATE_NAME = re.compile(r"(?i)(^|[^a-z])date|date$|^time$|datetime|timestamp|[ _]at$|日期|时间")
 
 
 def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> str:
@@ -35,11 +36,11 @@ def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> 
     coded = _has_code_name(column.name)
     if column.dtype.is_numeric():
         values = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
+        if not coded and _stands_for_dates(values):
+            return "date"
         whole = values.cast(pl.Int64, strict=False)
         if values.is_empty() or not (whole == values).fill_null(False).all():
             return "number"
-        if not coded and whole.is_between(1900_01_01, 2199_12_31).all():
-            return "number" if dates.from_numbers(whole).has_nulls() else "date"
         if not coded and not (first and _counts_rows(whole)):
             return "number"
     else:
@@ -60,6 +61,16 @@ def _has_code_name(name: str) -> bool:
     name = re.sub(r"(_duplicated)?[\W_]+\d+_*$", "", name)  # Account.1, Unnamed: 0
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
     return bool(_CODE_NAME.search(words))
+
+
+def _stands_for_dates(values: pl.Series) -> bool:
+    """20240131 speaks for itself. Excel's day numbers and epoch seconds need a telling name."""
+    ranges = [(1900_01_01, 2199_12_31)]
+    if _DATE_NAME.search(values.name):
+        ranges += [(25_569, 60_000), (9e8, 3e9)]
+    low, high = values.min(), values.max()
+    fits = len(values) > 1 and any(start <= low and high <= end for start, end in ranges)  # type: ignore[operator]
+    return fits and not dates.from_numbers(values).has_nulls()
 
 
 def _counts_rows(whole: pl.Series) -> bool:
@@ -87,7 +98,8 @@ def _kind_of_text(column: pl.Series, text: pl.Series, options: ReadOptions) -> s
             typed(column, kind, options)
         except ValueError as error:
             # Few values, such as 1st and 2nd, do well as categories. Dates never do.
-            if kind == "number" and len(right) < FEWEST_IDENTIFIERS:
+            few = len(right) < FEWEST_IDENTIFIERS and not any("." in value for value in right)
+            if kind == "number" and few:
                 return None
             raise ValueError(
                 f"{error} If the column is not of {kind}s, give its kind with "

@@ -83,6 +83,7 @@ class _Shapes:
 
     def __init__(self, rows: Sequence[Row], above: int) -> None:
         end = above + max(8, SAMPLE_CELLS // len(rows[above]))
+        self.rows = rows
         self.shapes = [[_shape(cell) for cell in row] for row in rows[:end]]
         seen: dict[int, Counter[str]] = {}
         for row in self.shapes[above + 1 :]:
@@ -101,6 +102,14 @@ class _Shapes:
         row = self.shapes[place] if place < len(self.shapes) else ()
         fits = [shape == self.typed[n] for n, shape in enumerate(row) if shape and n in self.typed]
         return sum(fits), len(fits) - sum(fits)
+
+    def is_labels(self, place: int) -> bool:
+        """Whether a row has no value, and only units or dashes where the values belong."""
+        fits, misfits = self.agreement(place)
+        cells = {*self.rows[place]} - {""} if place < len(self.shapes) else set()
+        return not fits and (
+            misfits > 1 or (bool(self.typed) and "-" in cells and len(cells) <= 1 + misfits)
+        )
 
     def is_data(self, place: int, first: int) -> bool:
         """One misfit makes the `first` row a header, while a later row may have a stray cell."""
@@ -157,8 +166,8 @@ def _header_among(labels: list[int], rows: Sequence[Row], lines: Sequence[int]) 
 
 
 def _below(header: int, shapes: _Shapes) -> Layout:
-    """Start the data after any rows that hold only words in the columns of numbers."""
+    """Start the data after any further rows of labels."""
     start = header + 1
-    while (found := shapes.agreement(start))[0] == 0 and found[1] >= 2:
+    while shapes.is_labels(start):
         start += 1
     return Layout(header, start, range(header + 1, start))

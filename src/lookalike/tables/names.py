@@ -3,6 +3,7 @@
 import difflib
 import re
 import unicodedata
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -35,7 +36,7 @@ def column_names(header: Iterable[str]) -> list[str]:
 def match_columns(columns: Iterable[str], wanted: Iterable[str]) -> dict[str, str]:
     """For each wanted name that a table has, the table's own spelling of it.
 
-    Where there is no exact match, case and padding do not count, if that leaves one column.
+    Where there is no exact match, case, spaces, - and _ do not count, if one column fits.
     """
     present, wanted = dict.fromkeys(columns), dict.fromkeys(wanted)
     if all(name in present for name in wanted):
@@ -60,6 +61,20 @@ def require_columns(columns: Iterable[str], wanted: Iterable[str]) -> None:
     raise ValueError(f"the table has no column {listed(missing)}. {hint}")
 
 
+def warn_of_twins(name: str, levels: Iterable[str]) -> None:
+    """Warn of two levels of a column that are probably one, typed in two ways."""
+    seen: dict[str, str] = {}
+    for level in levels:
+        folded = unicodedata.normalize("NFKC", level).casefold().removesuffix(".")
+        if len(level) > 1 and seen.setdefault(folded, level) != level:
+            warnings.warn(
+                f"column {quoted(name)} has both {quoted(seen[folded])} and {quoted(level)}, "
+                "which count as different values",
+                stacklevel=3,
+            )
+            return
+
+
 def listed(values: Iterable[Any], most: int = 12) -> str:
     """Values for a message: quoted, and cut short if they are many."""
     values = list(values)
@@ -75,4 +90,4 @@ def quoted(value: Any, most: int = 60) -> str:
 def _folded(name: str) -> str:
     # pandas calls the second "Account" column "Account.1".
     name = re.sub(r"_duplicated_(\d+)$", lambda match: f".{int(match[1]) + 1}", str(name))
-    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+    return " ".join(re.findall(r"[^-_\s]+", unicodedata.normalize("NFKC", name).casefold()))

@@ -61,8 +61,8 @@ def _written_floats(text: pl.Series, mark: str, units: bool) -> pl.Series:
 def holds_codes(text: pl.Series, values: pl.Series) -> bool:
     """Whether a column has a cell that reading it as a number would spoil: 007, or a long id."""
     if max(values.max(), -values.min()) >= 10**EXACT_DIGITS:  # type: ignore[operator, type-var]
-        long = rf"^\+?[0-9]{{{EXACT_DIGITS + 1},}}$"
-        if text.str.contains(long).any():
+        long = text.filter(values.cast(pl.Float64).abs() >= 10**EXACT_DIGITS)
+        if not long.str.contains("[eEiI]").all():  # 1e15 and inf are quantities
             return True
     not_zero = text.str.len_bytes() > 1 if values.dtype.is_integer() else values >= 1
     return (text.str.starts_with("0") & not_zero).any()

@@ -10,12 +10,14 @@ from lookalike.storage import StrPath
 from lookalike.tables.cells import TRUTHS
 from lookalike.tables.frames import Table, as_frame
 from lookalike.tables.kinds import infer_kind
-from lookalike.tables.names import as_names, match_columns, require_columns
+from lookalike.tables.names import as_names, match_columns, require_columns, warn_of_twins
 from lookalike.tables.options import KINDS, ReadOptions, check_kinds, gap_spellings
 from lookalike.tables.reading import read_batches
 from lookalike.tables.values import as_kind, as_text
 
-_NUMERAL = r"^(?:[0-9]+|true|false)$"
+MOST_TYPED_LEVELS = 1_000  # a category with more is not typed by hand
+
+_NUMERAL = r"^(?:[0-9]+(?:\.0+)?|(?i:true|false))$"
 
 
 def read_for_schema(
@@ -64,10 +66,14 @@ class Schema:
         found = {
             c.name: given.get(c.name) or infer_kind(c, options, c.name == leader) for c in columns
         }
-        padded = {
-            c.name: _padded_levels(c, options) for c in columns if found[c.name] == "category"
-        }
-        numerals = {name: levels for name, levels in padded.items() if levels is not None}
+        numerals = {}
+        for column in columns:
+            if found[column.name] == "category":
+                levels = as_text(column.unique(), options).drop_nulls().unique().sort()
+                if (padded := _padded(levels)) is not None:
+                    numerals[column.name] = padded
+                elif len(levels) <= MOST_TYPED_LEVELS:
+                    warn_of_twins(column.name, levels)
         return cls(found, tuple(options.gaps), numerals)
 
     @property
@@ -161,15 +167,12 @@ def _plain(numerals: pl.Series) -> pl.Series:
     return numerals.str.replace(r"^0*([0-9]+?)(?:\.0+)?$", "$1").replace(truths)
 
 
-def _padded_levels(column: pl.Series, options: ReadOptions) -> list[str] | None:
+def _padded(levels: pl.Series) -> list[str] | None:
     """The levels that `_plain` changes, if all are numerals and no two then become one."""
-    if not _plain(as_text(column.head(20), options)).str.contains(_NUMERAL).all():
+    if levels.is_empty() or not levels.str.contains(_NUMERAL).all():
         return None
-    levels = as_text(column.unique(), options).drop_nulls().unique().sort()
     plain = _plain(levels)
-    if levels.is_empty() or not plain.str.contains(_NUMERAL).all() or plain.n_unique() < len(plain):
-        return None
-    return levels.filter(levels != plain).to_list()
+    return levels.filter(levels != plain).to_list() if plain.n_unique() == len(plain) else None
 
 
 def _as_first_spelt(text: pl.Series, padded: list[str]) -> pl.Series:

@@ -8,7 +8,7 @@ import numpy as np
 import polars as pl
 
 from lookalike.tables.frames import as_column
-from lookalike.tables.names import listed
+from lookalike.tables.names import listed, warn_of_twins
 from lookalike.tables.values import as_numbers, as_text
 
 TASKS = ("binary", "multiclass", "regression")
@@ -53,6 +53,8 @@ class Target:
                 f"the target {column.name!r} needs at least two classes, "
                 f"and holds {'only ' + listed(classes) if len(classes) else 'no rows'}"
             )
+        if classes.dtype == pl.String:
+            warn_of_twins(column.name, classes)
         found = "binary" if len(classes) == 2 else "multiclass"
         if task == "binary" != found:
             raise ValueError(f"the target {column.name!r} has {len(classes):,} classes, not two")
