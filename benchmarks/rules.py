@@ -13,8 +13,9 @@ import polars as pl
 from sklearn.metrics import f1_score
 from sklearn.tree import DecisionTreeClassifier
 
-import lookalike as la
 from benchmarks import data, tabular
+from benchmarks.payments import TARGET, payments
+from lookalike.rules import mine_rules
 
 MAIN = ("ibm-aml", "adult", "bank")
 OTHER = ("credit", "letter", "housing", *tabular.OTHER)
@@ -58,7 +59,7 @@ def compare(names: tuple[str, ...]) -> None:
     for name in names:
         train, test = flagged(tabular.problem(name))
         start = time.perf_counter()
-        rules = la.mine_rules(train, FLAG, positive=True)
+        rules = mine_rules(train, FLAG, positive=True)
         seconds = time.perf_counter() - start
         ours = f1_score(test[FLAG], rules.matches(test))
         tree = f1_score(test[FLAG], best_leaves(train, test))
@@ -68,49 +69,17 @@ def compare(names: tuple[str, ...]) -> None:
     print(f"mean lead {np.mean(leads):+.3f}, median {np.median(leads):+.3f}")
 
 
-def payments(rows: int) -> tuple[pl.DataFrame, np.ndarray]:
-    """Payments with 0.1% positives, most of them in three planted patterns, and those patterns."""
-    rng = np.random.default_rng(0)
-
-    def levels(prefix: str, count: int) -> pl.Series:
-        names = pl.Series([f"{prefix}{number}" for number in range(count)])
-        return names.gather((count * rng.random(rows) ** 3).astype(int))
-
-    paid = rng.lognormal(7, 2.5, rows).round(2)
-    frame = pl.DataFrame(
-        {
-            "time": np.datetime64("2022-09-01", "ms") + rng.integers(14_400, size=rows) * 60_000,
-            "from bank": levels("bank ", 20_000),
-            "to bank": levels("bank ", 20_000),
-            "paid": paid,
-            "received": (paid * rng.choice([1, 0.85, 6.7], rows, p=[0.9, 0.05, 0.05])).round(2),
-            "paid in": levels("currency ", 15),
-            "received in": levels("currency ", 15),
-            "format": levels("format ", 7),
-        }
-    )
-    column = pl.col
-    patterns = frame.select(
-        (column("paid").is_between(9_900, 10_000) & (column("format") == "format 0"))
-        | ((column("from bank") == "bank 3") & (column("received") > 20_000))
-        | ((column("paid in") == "currency 9") & (column("paid") > 500_000))
-    ).to_series()
-    planted = patterns.to_numpy()
-    return frame.with_columns(flag=rng.random(rows) < np.where(planted, 0.7, 0.0002)), planted
-
-
 def large(rows: int = 5_000_000) -> None:
-    frame, planted = payments(rows)
+    frame = payments(rows)
     start = time.perf_counter()
-    rules = la.mine_rules(frame, FLAG)
+    rules = mine_rules(frame, TARGET)
     print(f"{rules}\n{rows:,} rows in {time.perf_counter() - start:.1f} s")
-    print(f"the planted patterns have F1 {f1_score(frame[FLAG], planted):.3f}")
 
 
 def report() -> None:
     from lookalike.models.report import write_report
 
-    tables = {"adult": data.table("adult"), "payments": (payments(50_000)[0], FLAG)}
+    tables = {"adult": data.table("adult"), "payments": (payments(50_000), TARGET)}
     for name, (frame, target) in tables.items():
         with tempfile.TemporaryDirectory() as folder:
             start = time.perf_counter()

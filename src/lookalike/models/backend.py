@@ -18,6 +18,7 @@ BACKENDS = {
     "knn": "lookalike.models.knn:KnnBackend",
     "net": "lookalike.models.net:NetBackend",
     "seqone": "lookalike.models.net:SeqOneBackend",
+    "rules": "lookalike.models.rules:RulesBackend",
 }
 
 

@@ -8,7 +8,8 @@ import polars as pl
 
 from lookalike.models.backend import Backend, Training
 from lookalike.progress import Progress
-from lookalike.rules.mining import Miner, require_classes
+from lookalike.rules.labelled import require_classes
+from lookalike.rules.mining import Miner
 from lookalike.rules.ruleset import RuleSet, first_passed
 from lookalike.rules.wording import counted
 from lookalike.storage import Record
@@ -27,7 +28,7 @@ class RulesBackend(Backend):
     rules: RuleSet
     shares: np.ndarray
     codes: np.ndarray
-    mined_rows: np.ndarray | None = None  # known until the model is finished
+    mined_rows: np.ndarray | tuple[()] = ()  # known until the model is finished
 
     @classmethod
     def fit(

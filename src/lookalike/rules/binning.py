@@ -91,7 +91,9 @@ class Binning:
         ]
         levels = [LevelBins.fit(c, weights) for c in parsed if c.dtype == pl.String]
         self.columns: list[OrderedBins | LevelBins] = [*ordered, *levels]
-        self.counter = CutCounter([len(bins.edges) for bins in ordered], len(levels))
+        self.counter = CutCounter(
+            [len(bins.edges) for bins in ordered], [len(bins.levels) for bins in levels]
+        )
 
     def codes(self, parsed: pl.DataFrame) -> np.ndarray:
         """(columns, rows) of bin numbers."""

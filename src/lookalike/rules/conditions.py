@@ -80,8 +80,8 @@ class Condition:
         if self.value is not None:
             stored["value"] = list(self.value) if self.kind == "category" else self.value
             stored["or_missing"] = self.or_missing
-        if self.shown not in (None, self):
-            stored["shown"] = self.shown.to_json()  # type: ignore[union-attr]
+        if self.shown and self.shown != self:
+            stored["shown"] = self.shown.to_json()
         return stored
 
     @classmethod

@@ -12,6 +12,7 @@ MAX_LISTED = 10
 
 # What a reader has to take in, where a plain condition is 1.
 LEVEL_SIZE = 0.25  # each listed level after the first
+FEW_LEVELS = 16  # among more, some look good by chance, so a level's size grows in proportion
 OR_MISSING_SIZE = 0.25
 GAP_ONLY_SIZE = 0.99  # "is missing" wins a tie with a threshold that no row crosses
 
@@ -37,7 +38,7 @@ class Candidates(NamedTuple):
 class CutCounter:
     """Lists the candidates of a table whose ordered columns come before its categories."""
 
-    def __init__(self, edge_counts: list[int], categories: int) -> None:
+    def __init__(self, edge_counts: list[int], level_counts: list[int]) -> None:
         self._ordered = len(edge_counts)
         # Thresholds: (at most, above) × (without gaps, with gaps), column, last bin below.
         thresholds = np.ones((4, self._ordered, GAP))
@@ -45,7 +46,8 @@ class CutCounter:
         past_last_edge = np.arange(GAP) >= np.array(edge_counts, int)[:, None]
         thresholds[0][past_last_edge] = thresholds[3][past_last_edge] = GAP_ONLY_SIZE
         # Sets: (in, not in), column, number of levels listed.
-        sets = np.ones((2, categories, MAX_LISTED)) + LEVEL_SIZE * np.arange(MAX_LISTED)
+        each = LEVEL_SIZE * np.maximum(1, np.array(level_counts) / FEW_LEVELS)
+        sets = np.ones((2, 1, 1)) + each[:, None] * np.arange(MAX_LISTED)
         self._shapes = thresholds.shape, sets.shape
         self._thresholds = thresholds.size
         self._sizes = np.concatenate([thresholds.ravel(), sets.ravel()])

@@ -76,13 +76,23 @@ def as_html(rules: "RuleSet") -> Element:
     several = rules.target.positive is None
 
     def row(number: str, text: Content, label: str, score: Score, last: str) -> Element:
-        precision = [percent(score.precision), " ", tag("small", _interval(score))]
-        figures = [f"{score.rows:,}", precision, percent(score.recall), _lift(score), last]
+        precision: Content = [percent(score.precision), " ", tag("small", _interval(score))]
+        figures: list[Content] = [
+            f"{score.rows:,}",
+            precision,
+            percent(score.recall),
+            _lift(score),
+            last,
+        ]
         cells = [tag("td", cell) for cell in [label] * several + figures]
         return tag("tr", tag("td", number), tag("td", text, style="text-align:left"), cells)
 
     names = ["Class"] * several + ["Rows", "Precision, 95% interval", "Recall", "Lift", "Adds"]
-    head = [tag("th"), tag("th", "Rule", style="text-align:left"), [tag("th", n) for n in names]]
+    head: Content = [
+        tag("th"),
+        tag("th", "Rule", style="text-align:left"),
+        [tag("th", n) for n in names],
+    ]
     body = [
         row(str(number), _conditions(rule), _class_name(rules, rule.label), score, _added(score))
         for number, (rule, score) in enumerate(zip(rules, rules.scores, strict=True), 1)

@@ -1,7 +1,7 @@
 """SVG and HTML built as trees of elements, so that text can never become markup."""
 
 from collections.abc import Iterable
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 from xml.etree.ElementTree import Element, tostring
 
 from lookalike.rules.wording import printable
@@ -32,5 +32,5 @@ def _append(element: Element, content: Content) -> None:
             _append(element, part)
 
 
-def serialise(element: Element, method: str = "xml") -> str:
+def serialise(element: Element, method: Literal["xml", "html"] = "xml") -> str:
     return tostring(element, encoding="unicode", method=method)

@@ -12,14 +12,16 @@ from lookalike.progress import Progress, track
 from lookalike.rules.binning import Binning
 from lookalike.rules.conditions import Condition, Rule
 from lookalike.rules.goals import BestF1, Goal, RecallAtPrecision
+from lookalike.rules.labelled import Labelled
 from lookalike.rules.ruleset import RuleSet, passing
 from lookalike.rules.search import Rows, Search, in_order, size
 from lookalike.rules.sources import find_sources
 from lookalike.rules.tidying import Tidier
-from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
+from lookalike.tables import Schema, Table, Target
 from lookalike.tables.target import Label
 
 MAX_RULES, MAX_CONDITIONS, MAX_CLASSES = 50, 10, 200
+HOLDOUT = 0.2
 FEWEST_HELD_OUT = 5  # rows of the class sought; fewer would say nothing
 
 # Cells (rows × columns) of each of the two classes: those searched, and those polished on.
@@ -45,7 +47,7 @@ def mine_rules(
     every_class: bool = False,
     ignore: str | Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
-    holdout: float = 0.2,
+    holdout: float = HOLDOUT,
     seed: int = 0,
     progress: Progress = False,
     **reading: Any,
@@ -58,41 +60,16 @@ def mine_rules(
     rows of the class. `reading` are the options of `read_table`.
     """
     miner = Miner(max_rules, max_conditions, min_precision, seed)
-    if not 0 <= holdout < 1:
-        raise ValueError(f"holdout is a share of the rows from 0 to below 1, not {holdout}")
     if every_class and positive is not None:
         raise ValueError("give either a positive class or every_class, not both")
-    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
-    frame = read_for_schema(table, ignore, kinds, **reading)
-    require_columns(frame.columns, [target])
-    described = Target.infer(frame[target], "auto", positive)
-    schema = Schema.infer(frame, [*ignore, target], kinds, reading.get("gaps", ()))
-    require_classes(described)
-    codes = described.encode(frame[target])
-    counts = np.bincount(codes)
+    labelled = Labelled.read(table, target, positive, ignore, kinds, progress=progress, **reading)
+    described = labelled.target
     if every_class:
         described = replace(described, positive=None)
     elif described.positive is None:
-        described = replace(described, positive=described.classes[counts.argmin()])
-
-    sought = counts.max() if every_class else counts[described.positive_code]
-    held_out = sought * holdout >= FEWEST_HELD_OUT
-    parsed = schema.parse(frame)
-    mined = scored = parsed, codes
-    if held_out:
-        apart = _stratified(codes, holdout, np.random.default_rng(seed))
-        mined, scored = ((parsed.filter(rows), codes[rows]) for rows in (~apart, apart))
-    rules = miner.rules(*mined, schema, described, progress)
-    found = RuleSet.measure(rules, schema, described, *scored, held_out=bool(held_out))
-    return replace(found, sources=find_sources(frame, schema, rules))
-
-
-def require_classes(target: Target) -> None:
-    if target.is_regression:
-        raise ValueError(
-            f"rules pick out a class, and the target {target.name!r} is a quantity. "
-            "Name the class with `positive`, or add a column that says which values count."
-        )
+        rarest = described.classes[np.bincount(labelled.codes).argmin()]
+        described = replace(described, positive=rarest)
+    return miner.mine(labelled._replace(target=described), holdout, progress)
 
 
 def _stratified(codes: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -105,7 +82,7 @@ def _stratified(codes: np.ndarray, share: float, rng: np.random.Generator) -> np
 
 @dataclass(frozen=True)
 class Miner:
-    """The settings of a search, which works on parsed rows and coded labels."""
+    """The settings of a search."""
 
     max_rules: int = 5
     max_conditions: int = 3
@@ -120,6 +97,24 @@ class Miner:
         if self.min_precision is not None and not 0 < self.min_precision <= 1:
             raise ValueError(f"min_precision is above 0 and at most 1, not {self.min_precision}")
 
+    def mine(
+        self, table: Labelled, holdout: float = HOLDOUT, progress: Progress = False
+    ) -> RuleSet:
+        """`rules` from most of the rows, with their scores on the rest."""
+        if not 0 <= holdout < 1:
+            raise ValueError(f"holdout is a share of the rows from 0 to below 1, not {holdout}")
+        frame, schema, target, parsed, codes = table
+        counts = np.bincount(codes)
+        sought = counts.max() if target.positive is None else counts[target.positive_code]
+        held_out = bool(sought * holdout >= FEWEST_HELD_OUT)
+        mined = scored = parsed, codes
+        if held_out and parsed.width:
+            apart = _stratified(codes, holdout, np.random.default_rng(self.seed))
+            mined, scored = ((parsed.filter(rows), codes[rows]) for rows in (~apart, apart))
+        rules = self.rules(*mined, schema, target, progress)
+        found = RuleSet.measure(rules, schema, target, *scored, held_out)
+        return replace(found, sources=find_sources(frame, schema, rules))
+
     def rules(
         self,
         parsed: pl.DataFrame,
@@ -131,7 +126,9 @@ class Miner:
         """Rules for the positive class or, without one, for each class. The surest come first."""
         if not parsed.width:
             raise ValueError("the table has no column to make rules of, besides identifiers")
-        sought = np.unique(codes) if target.positive is None else [target.positive_code]
+        sought = (
+            np.unique(codes).tolist() if target.positive_code is None else [target.positive_code]
+        )
         if len(sought) > MAX_CLASSES:
             raise ValueError(f"rules cover up to {MAX_CLASSES} classes, not {len(sought):,}")
         shakes = max(FEWEST_SHAKES, SHAKES // len(sought))

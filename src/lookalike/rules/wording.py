@@ -1,5 +1,6 @@
 """Conditions and figures in words."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable
@@ -53,6 +54,11 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def in_reading_order(levels: Iterable[str]) -> list[str]:
+    """Numerals by size, then other levels by their text."""
+    return sorted(levels, key=lambda level: (len(level) if level.isdigit() else math.inf, level))
+
+
 def test_text(condition: Condition) -> str:
     """A condition without its column: "> 3 or missing"."""
     op, value = condition.op, condition.value
@@ -63,7 +69,7 @@ def test_text(condition: Condition) -> str:
     elif len(value) == 1:
         text = f"{'=' if op == 'in' else '!='} {quoted(value[0])}"
     else:
-        text = f"{op} {{{', '.join(map(quoted, value))}}}"
+        text = f"{op} {{{', '.join(map(quoted, in_reading_order(value)))}}}"
     return text + " or missing" * condition.or_missing
 
 

@@ -15,7 +15,7 @@ from lookalike.rules.drawing.lettering import BODY, SMALL, TITLE, Lines
 from lookalike.rules.drawing.plots import Axis, Plot
 from lookalike.rules.markup import Content, tag
 from lookalike.rules.trees import Tree
-from lookalike.rules.wording import counted, figure, percent, test_text
+from lookalike.rules.wording import counted, figure, in_reading_order, percent, test_text
 
 PAD = 10
 CHART_WIDTH, TEXT_WIDTH, LEAF_WIDTH, LABEL_WIDTH = 180, 190, 96, 130
@@ -163,7 +163,7 @@ class Cards:
         """What a row has to pass to get from the parent to this node."""
         full = test_text(branch)
         if branch.op in ("in", "not in"):
-            words = ", ".join(branch.value) + " or missing" * branch.or_missing
+            words = ", ".join(in_reading_order(branch.value)) + " or missing" * branch.or_missing
             words = "not " * (branch.op == "not in") + words
         else:
             words = full.replace("<=", "≤").replace(">=", "≥")

@@ -14,7 +14,7 @@ def centres(
     stands halfway between. `children` lists parents before their children.
     """
     outlines: dict[int, Outline] = {}
-    offsets = {}
+    offsets: dict[int, float] = {}
     for node in reversed(list(children)):
         outlines[node] = [(-breadths[node] / 2, breadths[node] / 2)]
         if children[node]:

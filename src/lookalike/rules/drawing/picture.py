@@ -121,8 +121,11 @@ def draw(
     cards = Cards(tree, style == "charts", min_purity, row, path)
     boxes, labels = {}, {0: Box(0, 0, None)}
     for node, below in children.items():
-        branches = tree.shown(node) if below else ()
-        boxes[node] = cards.split(node, branches[0]) if below else cards.leaf(node)
+        if not below:
+            boxes[node] = cards.leaf(node)
+            continue
+        branches = tree.shown(node)
+        boxes[node] = cards.split(node, branches[0])
         labels |= {c: cards.label(c, branch) for c, branch in zip(below, branches, strict=True)}
     down = orientation == "down" or (orientation == "auto" and leaves <= MOST_LEAVES_ABREAST)
     return _Canvas(cards, boxes, labels, children, levels[:-1], down).drawing()
@@ -152,7 +155,7 @@ class _Canvas:
         self._cards, self._boxes, self._labels, self._down = cards, boxes, labels, down
         breadths = {n: max(self._size(boxes[n])[0], self._size(labels[n])[0]) for n in boxes}
         self._centres = centres(children, breadths, GAP)
-        self._spans = {}
+        self._spans: dict[int, _Span] = {}
         start = end = 0.0
         for level in levels:
             lengths = {node: self._size(labels[node])[1] + LABEL_GAP * (node > 0) for node in level}

@@ -47,7 +47,7 @@ class Axis:
         stepped = split.kind == "number" and high - low < BARS and not np.any(values % 1 > 0)
         skewed = not stepped and 0 < median - low < SKEWED * (high - low)
 
-        def place(value: np.ndarray) -> np.ndarray:
+        def place(value: np.ndarray | float) -> np.ndarray:
             value = np.clip(value, low, high) - low
             if stepped:
                 return (value + 0.5) / (high - low + 1)
@@ -64,7 +64,7 @@ class Axis:
         return cls(
             place(values),
             None if threshold is None else float(place(threshold)),
-            None if marked is None else float(place(np.float64(marked))),
+            None if marked is None else float(place(marked)),
             int(high - low + 1) if stepped else BARS,
             (ends[0], middle, ends[1] + " (log)" * bool(skewed)),
         )
@@ -143,7 +143,7 @@ class Plot:
         def down(value: np.ndarray) -> np.ndarray:
             return np.interp(value, scale, [TALL, LANE_GAP])
 
-        some = np.unique(np.linspace(0, len(y) - 1, MOST_POINTS).astype(int)) if len(y) else []
+        some = slice(None, None, 1 + len(y) // MOST_POINTS)
         dots = "".join(f"M{x:.1f} {d:.1f}h0" for x, d in zip(xs[some], down(y[some]), strict=True))
         shapes = [
             tag("path", d=dots, stroke=BLUE, stroke_width=3, stroke_linecap="round", opacity=0.45),
