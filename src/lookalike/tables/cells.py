@@ -20,9 +20,12 @@ VALUE_GAPS = [
 TRUTHS = {"true": True, "True": True, "TRUE": True, "false": False, "False": False, "FALSE": False}
 
 
-def as_written(cells: pl.Series, gaps: Sequence[str] = ()) -> pl.Series:
+def as_written(cells: pl.Series, gaps: Sequence[str] = (), trimmed: bool = False) -> pl.Series:
     """Text without padding, with null for gaps."""
-    return without(cells.str.strip_chars(PADDING), [*TEXT_GAPS, *gaps])
+    text = cells if trimmed else cells.str.strip_chars(PADDING)
+    spellings = [*TEXT_GAPS, *gaps]
+    shortest = text.str.len_bytes().min() or 0
+    return without(text, [gap for gap in spellings if len(gap.encode()) >= shortest])  # type: ignore[operator]
 
 
 def without(column: pl.Series, gaps: Sequence[str]) -> pl.Series:

@@ -49,15 +49,19 @@ class Column:
         self.used = False  # whether any cell has text, if only the spelling of a gap
         self.filled = False  # whether any cell has a value
         self.timed = kind == "date"  # whether the dates are to keep a time of day
+        self.native: pl.DataType | None = None  # in which Polars may read the next block
         self.doubt: str | None = None  # a cell on which the forms that are left disagree
 
-    def read(self, cells: pl.Series) -> Readings:
+    def read(self, cells: pl.Series, trimmed: bool = False) -> Readings:
         """Read a block in every form that is still possible, and rule out the others."""
         first_row, self.rows = self.rows, self.rows + len(cells)
+        if cells.dtype != pl.String:
+            return dict.fromkeys(self.rivals, numbers.without_nan(cells))
         # Clean cells are the common case, and are spared the cleaning.
         values, readings = cells, {} if self.gaps else self._readings(cells)
+        self.native = self._native(cells, readings)
         if not readings:
-            text = as_written(cells, self.gaps)
+            text = as_written(cells, self.gaps, trimmed)
             self.used = self.used or text.count() > 0
             if self.forms == ["text"] or not (values := without(text, VALUE_GAPS)).count():
                 return {"text": text}
@@ -100,6 +104,15 @@ class Column:
     def _keep_only(self, kept: str, among: Sequence[str] | dict[str, str]) -> None:
         self.forms = [form for form in self.forms if form == kept or form not in among]
 
+    def _native(self, cells: pl.Series, readings: Readings) -> pl.DataType | None:
+        """The type of plain numbers that could rule out no form that these have not."""
+        if not readings:
+            return None
+        dtype = next(iter(readings.values())).dtype
+        if list(readings) == ["."] and numbers.plain_floats(cells).count() == cells.count():
+            return dtype
+        return dtype if dtype == pl.Int64 else None
+
     def _readings(self, values: pl.Series) -> Readings:
         """The forms, other than text, in which every value of a block can be read."""
         if self.forms == ["text"] or not values.count():
@@ -138,7 +151,11 @@ class Column:
 
     def _dates(self, values: pl.Series, first: str) -> Readings:
         orders = [order for order in dates.ORDERS if order in self.forms]
-        readings = dates.in_each_order(values, orders)
+        readings = (
+            dates.in_each_order(values, orders)
+            if any(dates.date_format(first, o) for o in orders)
+            else {}
+        )
         if self.kind == "date" and numbers.looks_like_number(first, "."):
             readings = dict.fromkeys(orders, dates.from_numbers(numbers.floats(values, ".")))
         if "time" in self.forms and dates.time_format(first):

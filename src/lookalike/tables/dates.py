@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Sequence
-from datetime import datetime
 from functools import partial
 
 import polars as pl
@@ -12,6 +11,8 @@ DATETIME = pl.Datetime("us")
 MOST_FORMATS = 8  # in one column
 
 _EXCEL_DAY_OF_1970 = 25_569
+_DAY = 86_400_000_000  # microseconds
+_YEAR_1000, _YEAR_10000 = -354_285 * _DAY, 2_932_897 * _DAY
 _BY_ORDER = re.compile(r"%d.%m|%m|%y")  # the formats that an order gives
 
 _CLOCK = (
@@ -59,7 +60,7 @@ def in_each_order(text: pl.Series, orders: Sequence[str]) -> dict[str, pl.Series
 
 def has_times(dates: pl.Series) -> bool:
     """Whether any of these Datetime values is not at midnight."""
-    return (dates.to_physical() % 86_400_000_000 != 0).any()
+    return (dates.to_physical() % _DAY != 0).any()
 
 
 def times(text: pl.Series) -> pl.Series:
@@ -97,13 +98,16 @@ def time_format(value: str) -> str | None:
 
 def _clock_format(clock: re.Match[str]) -> str:
     second = clock["second"] or ""
+    digits = len(second.partition(".")[2])
     return "".join(
         [
             "%I" if clock["half"] else "%H",
             clock["colon"],
             "%M",
             clock["minute"] or "",
-            "%S%.f" if "." in second else "%S" if second else "",
+            "%S" if second else "",
+            # Polars has a fast path for these widths alone.
+            f"%.{digits}f" if digits in (3, 6, 9) else "%.f" if digits else "",
             clock["end"],
             re.sub(r"\w+", "%p", clock["half"] or ""),
         ]
@@ -115,18 +119,22 @@ def _parse(
 ) -> tuple[pl.Series, list[str]]:
     """Apply the format of the first value left unread, until none is left or one is no date."""
     formats: list[str] = []
-    parsed = pl.Series(text.name, [], dtype).clear(len(text))
+    parsed = None
     place = text.is_not_null().arg_max() if text.count() else None
     for _ in range(MOST_FORMATS):
         if place is None or (written := format_of(text[place])) is None:
             break
         found = _strptime(text, dtype, written)
-        parsed = parsed.fill_null(found) if formats else found
+        parsed = found if parsed is None else parsed.fill_null(found)
         formats.append(written)
         if found[place] is None or parsed.count() == text.count():
             break
         place = (parsed.is_null() & text.is_not_null()).arg_max()
-    return parsed, formats
+    return _nothing(text, dtype) if parsed is None else parsed, formats
+
+
+def _nothing(text: pl.Series, dtype: pl.DataType) -> pl.Series:
+    return pl.Series(text.name, [], dtype).clear(len(text))
 
 
 def _strptime(text: pl.Series, dtype: pl.DataType, written: str) -> pl.Series:
@@ -135,10 +143,11 @@ def _strptime(text: pl.Series, dtype: pl.DataType, written: str) -> pl.Series:
             return text.str.to_time(written, strict=False, cache=False)
         found = text.str.to_datetime(written, time_unit="us", strict=False, cache=False)
     except pl.exceptions.PolarsError:  # the format is not one, such as an hour without minutes
-        return pl.Series(text.name, [], dtype).clear(len(text))
+        return _nothing(text, dtype)
     found = found.cast(DATETIME)
     # %Y also takes the 24 of 1/2/24, and years past those that Python can hold.
-    if found.is_between(datetime(1000, 1, 1), datetime.max).all():
+    micros = found.to_physical()
+    if not found.count() or _YEAR_1000 <= micros.min() <= micros.max() < _YEAR_10000:  # type: ignore[operator]
         return found
     whole_year = found.dt.year().is_between(1, 9999) & text.str.contains(r"\d{4}")
     return pl.select(pl.when(whole_year).then(found).alias(text.name)).to_series()

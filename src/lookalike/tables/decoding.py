@@ -5,7 +5,7 @@ import logging
 import math
 import re
 from collections.abc import Iterator
-from typing import BinaryIO
+from io import SEEK_END, BufferedReader
 
 from lookalike.tables.options import MOST_LINE_BYTES
 
@@ -25,42 +25,40 @@ class Decoder:
     def __init__(self, name: str, encoding: str | None) -> None:
         self.name, self.encoding = name, encoding
 
-    def lines(self, file: BinaryIO) -> Iterator[bytes]:
+    def lines(self, file: BufferedReader) -> Iterator[bytes]:
         """Blocks that end with a line feed, whatever ends the file's own lines."""
         rest, old_mac = b"", None
         for block in self._utf8(file):
             if old_mac is None:
                 block = block.removeprefix(codecs.BOM_UTF8)
-                old_mac = re.search(rb"\r[^\r\n]", block[:SAMPLE_BYTES]) is not None
+                old_mac = re.search(rb"\r[^\n]", block[:SAMPLE_BYTES]) is not None
             if old_mac:
                 block = block.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
             end = block.rfind(b"\n") + 1
             if len(rest) + (block.find(b"\n") if end else len(block)) > MOST_LINE_BYTES:
                 raise ValueError(f"it has a line of over {MOST_LINE_BYTES >> 20} MB, the limit")
-            if end:
-                yield b"".join([rest, memoryview(block)[:end]])
-                rest = b""
-            rest += block[end:]
-        if rest:
-            yield rest + b"\n"
+            if not file.peek(1) and (rest or block):
+                yield rest + block + (b"" if block.endswith(b"\n") else b"\n")
+            elif end:
+                yield rest + block[:end]  # as a rule the block itself, and no copy
+                rest = block[end:]
+            else:
+                rest += block
 
-    def _utf8(self, file: BinaryIO) -> Iterator[bytes]:
+    def _utf8(self, file: BufferedReader) -> Iterator[bytes]:
         decoder, size = None, FIRST_BLOCK_BYTES
-        while block := file.read(size):
+        while block := _read_lines(file, size):
             if self.encoding is None and size == FIRST_BLOCK_BYTES and _UTF_16.match(block):
-                self._detect(block, ["utf_16", "utf_16_le", "utf_16_be"])
+                self._detect(block[: len(block) // 2 * 2], ["utf_16", "utf_16_le", "utf_16_be"])
             elif self.encoding is None and not block.isascii():
-                block += file.readline(MOST_LINE_BYTES)
                 sample = _telling_lines(block)
                 self._detect(sample, _candidates(sample))
             if self.encoding is None or codecs.lookup(self.encoding).name == "utf-8":
                 yield block
             else:
                 decoder = decoder or codecs.getincrementaldecoder(self.encoding)()
-                yield decoder.decode(block).encode()
+                yield decoder.decode(block, final=not file.peek(1)).encode()
             size = BLOCK_BYTES
-        if decoder:
-            decoder.decode(b"", final=True)
 
     def _detect(self, sample: bytes, candidates: list[str]) -> None:
         from charset_normalizer import from_bytes
@@ -77,6 +75,17 @@ class Decoder:
         self.encoding = codecs.lookup(best.encoding).name
         if self.encoding != "utf-8":
             log.info("%s: read as %s text.", self.name, self.encoding)
+
+
+def _read_lines(file: BufferedReader, size: int) -> bytes:
+    """About `size` bytes, up to a line's end. The file's last lines are never a block alone."""
+    start = file.tell()
+    if file.seek(0, SEEK_END) - start > size + SAMPLE_BYTES:
+        file.seek(start + size)
+        file.readline(SAMPLE_BYTES // 2)
+    end = file.tell()
+    file.seek(start)
+    return file.read(end - start)
 
 
 def _candidates(sample: bytes) -> list[str]:

@@ -7,25 +7,37 @@ module, which reads what Excel reads and can say on which line a real fault is.
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
+from lookalike.tables import scanning
 from lookalike.tables.cells import PADDING
 from lookalike.tables.decoding import Decoder
 from lookalike.tables.layout import SAMPLE_ROWS, find_layout
+from lookalike.tables.numbers import has_long
 from lookalike.tables.options import MOST_CELL_CHARACTERS, ReadOptions
-from lookalike.tables.sources import Source
+from lookalike.tables.sources import Block, Natives, Source
 
 SEPARATORS = ",;\t|"
 DIALECT_SAMPLE = 12_000  # characters
 _END = "\0\n"  # a last line, which a quote that is still open will swallow
 
 
+class _Split(NamedTuple):
+    cells: pl.DataFrame
+    lines: int  # that the cells take in the file
+    rest: bytes  # an unfinished last row
+    trimmed: bool = False
+
+
 class Delimited(Source):
+    zeros = False  # whether a block has had a cell like 007, so that whole numbers need their text
+
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         self.decoder = Decoder(path.name, options.encoding)
@@ -56,7 +68,7 @@ class Delimited(Source):
             for place in range(layout.start, len(rows)):
                 _check_width(rows[place], len(rows[layout.header]), starts[place])
 
-    def blocks(self, report: Callable[[float], None]) -> Iterator[pl.DataFrame]:
+    def blocks(self, natives: Natives) -> Iterator[Block]:
         size = self.path.stat().st_size
         line, rest = 1, b""
         with self._open() as (file, blocks):
@@ -64,12 +76,13 @@ class Delimited(Source):
                 if line < self.first_line:
                     skipped = list(islice(io.BytesIO(block), self.first_line - line))
                     line, block = line + len(skipped), block[sum(map(len, skipped)) :]
-                cells, lines, rest = self._split(rest + block, line)
-                line += lines
-                yield _unguarded(cells) if b"'" in block or b"=" in block else cells
-                report(file.tell() / size)
-        if rest:
-            raise ValueError(_unclosed(line))
+                block = rest + block
+                split = self._split_quickly(block, natives()) or self._split_with_care(block, line)
+                line, rest, share = line + split.lines, split.rest, min(file.tell() / size, 1)
+                if rest and share == 1:
+                    raise ValueError(_unclosed(line))
+                cells = _unguarded(split.cells) if b"'" in block or b"=" in block else split.cells
+                yield Block(cells, split.trimmed, share)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[io.BufferedReader, Iterator[bytes]]]:
@@ -84,25 +97,47 @@ class Delimited(Source):
                 "Name its encoding with --encoding (encoding= in Python)."
             ) from None
 
-    def _split(self, block: bytes, line: int) -> tuple[pl.DataFrame, int, bytes]:
-        """A block's cells, the number of lines that they take, and an unfinished last row."""
-        schema = dict.fromkeys(self.names, pl.String)
+    def _split_quickly(self, block: bytes, natives: Sequence[pl.DataType | None]) -> _Split | None:
         quoted = b'"' in block
         end = _end_outside_quotes(block) if quoted else len(block)
-        if self.plain and end and not block.startswith((b"x^", b"x\x01")):  # which Polars unzips
-            try:
-                cells = pl.read_csv(
-                    block[:end], has_header=False, schema=schema, separator=self.separator,
-                    missing_columns="insert",
-                )  # fmt: skip
-            except pl.exceptions.PolarsError:
-                pass
-            else:
-                if (
-                    max(column.str.len_bytes().max() or 0 for column in cells)
-                    <= MOST_CELL_CHARACTERS
-                ):
-                    return cells, block.count(b"\n", 0, end) if quoted else len(cells), block[end:]
+        if not self.plain or not end or block.startswith((b"x^", b"x\x01")):  # as if zlib's
+            return None
+        whole = block[:end]
+        if pl.Int64 in natives and (
+            self.zeros or scanning.may_have_leading_zeros(whole, self.separator)
+        ):
+            self.zeros, natives = True, [None if dtype == pl.Int64 else dtype for dtype in natives]
+        cells = self._read_csv(whole, natives) if any(natives) else None
+        if cells is None or any(has_long(column) for column in cells if column.dtype != pl.String):
+            cells = self._read_csv(whole, [None] * len(self.names))
+        if cells is None:
+            return None
+        lines = scanning.count(whole, b"\n") if quoted else len(cells)
+        if lines != len(cells) or scanning.may_have_long_line(whole, MOST_CELL_CHARACTERS):
+            texts = [column for column in cells if column.dtype == pl.String]
+            if any((column.str.len_bytes() > MOST_CELL_CHARACTERS).any() for column in texts):
+                return None
+        trimmed = pl.String in cells.dtypes and lines == len(cells)
+        trimmed = trimmed and not scanning.may_have_padding(whole, self.separator)
+        return _Split(cells, lines, block[end:], trimmed)
+
+    def _read_csv(self, block: bytes, dtypes: Sequence[pl.DataType | None]) -> pl.DataFrame | None:
+        schema = {
+            name: dtype or pl.String() for name, dtype in zip(self.names, dtypes, strict=True)
+        }
+        try:
+            return pl.read_csv(
+                block,
+                has_header=False,
+                schema=schema,
+                separator=self.separator,
+                missing_columns="insert",
+            )
+        except pl.exceptions.PolarsError:
+            return None
+
+    def _split_with_care(self, block: bytes, line: int) -> _Split:
+        schema = dict.fromkeys(self.names, pl.String)
         lines, rows = _split_lines(block.decode()), []
         done = len(lines)
         for start, row in self._records(lines, line):
@@ -111,7 +146,9 @@ class Delimited(Source):
             else:
                 _check_width(row, len(schema), start)
                 rows.append(row[: len(schema)] + [""] * (len(schema) - len(row)))
-        return pl.DataFrame(rows, schema, orient="row"), done, "".join(lines[done:]).encode()
+        return _Split(
+            pl.DataFrame(rows, schema, orient="row"), done, "".join(lines[done:]).encode()
+        )
 
     def _records(self, lines: list[str], line: int) -> Iterator[tuple[int, list[str] | None]]:
         """Each row with the line that it starts on. A last row that is unfinished is None."""
@@ -158,7 +195,7 @@ def _split_lines(text: str) -> list[str]:
 
 def _end_outside_quotes(block: bytes) -> int:
     """The end of the last line that leaves no quote open, if it is near the block's end, or 0."""
-    end, quotes = len(block), block.count(b'"')
+    end, quotes = len(block), scanning.count(block, b'"')
     for _ in range(SAMPLE_ROWS):
         if quotes % 2 == 0:
             return end
@@ -182,8 +219,7 @@ def _unclosed(line: int) -> str:
 
 def _unguarded(cells: pl.DataFrame) -> pl.DataFrame:
     """Remove what exporters put around text to keep it text in Excel: ="007", '007, '=x."""
-    guarded = [c.name for c in cells if (c.str.starts_with("'") | c.str.starts_with('="')).any()]
+    texts = [(place, column) for place, column in enumerate(cells) if column.dtype == pl.String]
+    guarded = [n for n, c in texts if (c.str.starts_with("'") | c.str.starts_with('="')).any()]
     pattern = r"""(?s)^="([^"]*)"$|^'([0-9]+|'*[-=+@\t\r].*)$"""
-    return cells.with_columns(
-        pl.nth([cells.columns.index(name) for name in guarded]).str.replace(pattern, "$1$2")
-    )
+    return cells.with_columns(pl.nth(guarded).str.replace(pattern, "$1$2"))

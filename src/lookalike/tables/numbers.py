@@ -1,5 +1,6 @@
 """Numbers as people write them: 1,234.5, 1.234,5, 1 234,5, ¥12, (12), 12%."""
 
+import math
 import re
 import unicodedata
 from functools import cache
@@ -21,8 +22,16 @@ def looks_like_number(value: str, mark: str, units: bool = False) -> bool:
 
 def plain_floats(text: pl.Series) -> pl.Series:
     """Numbers as programs write them, with null for all other text."""
-    floats = text.cast(pl.Float64, strict=False)
-    return floats.fill_nan(None) if floats.is_nan().any() else floats
+    return without_nan(text.cast(pl.Float64, strict=False))
+
+
+def without_nan(values: pl.Series) -> pl.Series:
+    return values.fill_nan(None) if math.isnan(values.sum()) else values
+
+
+def has_long(values: pl.Series) -> bool:
+    """Whether any number has more digits before its point than a float64 is sure to keep."""
+    return max(values.max() or 0, -(values.min() or 0)) >= 10**EXACT_DIGITS  # type: ignore[operator, type-var]
 
 
 def floats(text: pl.Series, mark: str, units: bool = False) -> pl.Series:
@@ -60,7 +69,7 @@ def _written_floats(text: pl.Series, mark: str, units: bool) -> pl.Series:
 
 def holds_codes(text: pl.Series, values: pl.Series) -> bool:
     """Whether a column has a cell that reading it as a number would spoil: 007, or a long id."""
-    if max(values.max(), -values.min()) >= 10**EXACT_DIGITS:  # type: ignore[operator, type-var]
+    if has_long(values):
         long = text.filter(values.cast(pl.Float64).abs() >= 10**EXACT_DIGITS)
         if not long.str.contains("[eEiI]").all():  # 1e15 and inf are quantities
             return True

@@ -2,8 +2,9 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
@@ -70,14 +71,17 @@ def read_table(
         if isinstance(source, pl.LazyFrame):
             return _by_kinds(source.collect(), options)
         columns = _columns(source, options)
-        blocks = list(_read(source, columns, report))
+        blocks = []
+        for block, share in _read(source, columns):
+            blocks.append(block)
+            report(share)
         decide_together(columns, source.separator)
         pieces = [[c.convert(block[place]) for block in blocks] for place, c in enumerate(columns)]
         if late := [place for place, parts in enumerate(pieces) if any(p is None for p in parts)]:
             # These columns turned out to be text after their first blocks had become numbers.
-            for number, cells in enumerate(source.rows(lambda share: None)):
+            for number, again in enumerate(source.rows(lambda: [None] * len(columns))):
                 for place in late:
-                    pieces[place][number] = as_written(cells[:, place], options.gaps)
+                    pieces[place][number] = as_written(again.cells[:, place], options.gaps)
         return pl.DataFrame([pl.concat(pieces[place]) for place in _kept(source, columns)])
 
 
@@ -100,8 +104,8 @@ def read_batches(
             blocks = (_by_kinds(block, checked) for block in stored)
         else:
             columns = _columns(source, checked)
-            for _ in _read(source, columns, lambda share: report(share / 10)):
-                pass
+            for _, share in _read(source, columns):
+                report(share / 10)
             decide_together(columns, source.separator)
             total, blocks = columns[0].rows, _converted(source, columns)
         done = 0
@@ -147,18 +151,22 @@ def _columns(source: Source, options: ReadOptions) -> list[Column]:
     ]
 
 
-def _read(
-    source: Source, columns: list[Column], report: Callable[[float], None]
-) -> Iterator[list[Readings]]:
-    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
-        for cells in source.rows(report):
-            apply: Any = pool.map if len(cells) >= THREADED_ROWS else map
-            yield list(apply(Column.read, columns, cells))
+def _read(source: Source, columns: list[Column]) -> Iterator[tuple[list[Readings], float]]:
+    """Each block's readings, and the share of the file that is done."""
+    blocks = source.rows(lambda: [column.native for column in columns])
+    with closing(blocks), ThreadPoolExecutor(pl.thread_pool_size() + 1) as pool:
+        block, first = next(blocks), True
+        while block is not None:
+            # The next block is split meanwhile, once the first has shown the columns' types.
+            coming = None if first else pool.submit(next, blocks, None)
+            apply: Any = pool.map if len(block.cells) >= THREADED_ROWS else map
+            yield list(apply(Column.read, columns, block.cells, repeat(block.trimmed))), block.share
+            block, first = coming.result() if coming else next(blocks, None), False
 
 
 def _converted(source: Source, columns: list[Column]) -> Iterator[pl.DataFrame]:
     kept = _kept(source, columns)
-    for block in _read(source, columns, lambda share: None):
+    for block, _ in _read(source, columns):
         yield pl.DataFrame([columns[place].convert(block[place]) for place in kept])
 
 

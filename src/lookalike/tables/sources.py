@@ -3,8 +3,9 @@
 import logging
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import polars as pl
 
@@ -13,6 +14,17 @@ from lookalike.tables.layout import FOOTER_ROWS, Layout, Row, footer_start
 from lookalike.tables.names import column_names, listed
 
 log = logging.getLogger(__name__)
+
+
+Natives = Callable[[], Sequence[pl.DataType | None]]  # the type that each column has had so far
+
+
+class Block(NamedTuple):
+    """Some rows. A column is text, unless its `Natives` type loses nothing in these rows."""
+
+    cells: pl.DataFrame
+    trimmed: bool = False  # whether the cells are known to have no padding
+    share: float = 1  # of the file, up to the end of this block
 
 
 class Source(ABC):
@@ -26,19 +38,14 @@ class Source(ABC):
     _told = False
 
     @abstractmethod
-    def blocks(self, report: Callable[[float], None]) -> Iterator[pl.DataFrame]:
-        """Everything below the header. `report` is told the share that has been read."""
+    def blocks(self, natives: Natives) -> Iterator[Block]:
+        """Everything below the header."""
 
-    def rows(self, report: Callable[[float], None]) -> Iterator[pl.DataFrame]:
+    def rows(self, natives: Natives) -> Generator[Block, None, None]:
         """Blocks of the table's own rows: no empty rows, repeats of the header, or footer."""
-        last = pl.DataFrame(schema=dict.fromkeys(self.names, pl.String))
-        for block in self.blocks(report):
-            if len(last) and len(block) > FOOTER_ROWS:
-                yield self._data_rows(last)
-                last = block
-            else:
-                last = pl.concat([last, block])
-        yield self._data_rows(self._without_footer(last))
+        for block in self.blocks(natives):
+            cells = self._without_footer(block.cells) if block.share == 1 else block.cells
+            yield block._replace(cells=self._data_rows(cells))
         self._told = True
 
     def _name_columns(self, rows: Sequence[Row], lines: Sequence[int], layout: Layout) -> None:
@@ -55,6 +62,8 @@ class Source(ABC):
                 self._left_out(f"line {lines[place]}, which holds labels", rows[place])
 
     def _data_rows(self, block: pl.DataFrame) -> pl.DataFrame:
+        if any(column.dtype != pl.String and not column.has_nulls() for column in block):
+            return block  # every row has a number
         first = _text(block[:, 0])
         suspects = ((first == "") | (first == self.header[0])).arg_true()
         if suspects.is_empty():
@@ -72,9 +81,7 @@ class Source(ABC):
         return block.filter(keep)
 
     def _without_footer(self, block: pl.DataFrame) -> pl.DataFrame:
-        tail = [
-            [(cell or "").strip(PADDING) for cell in row] for row in block.tail(FOOTER_ROWS).rows()
-        ]
+        tail = as_rows(block.tail(FOOTER_ROWS))
         start = footer_start(tail)
         if footer := [row for row in tail[start:] if any(row)]:
             count = f"{len(footer)} rows" if len(footer) > 1 else "row"
@@ -87,5 +94,12 @@ class Source(ABC):
             warnings.warn(f"{self.path.name}: left out {what} ({cells})", stacklevel=2)
 
 
+def as_rows(cells: pl.DataFrame) -> list[list[str]]:
+    """A few rows in the form that `layout` takes."""
+    return [
+        ["" if cell is None else str(cell).strip(PADDING) for cell in row] for row in cells.rows()
+    ]
+
+
 def _text(cells: pl.Series) -> pl.Series:
-    return cells.str.strip_chars(PADDING).fill_null("")
+    return cells.cast(pl.String).str.strip_chars(PADDING).fill_null("")

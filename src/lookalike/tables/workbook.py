@@ -1,18 +1,17 @@
 """A sheet of an Excel workbook as text cells, which are then typed as a CSV file's are."""
 
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 
 import fastexcel
 import polars as pl
 
-from lookalike.tables.cells import PADDING
 from lookalike.tables.layout import SAMPLE_ROWS, find_layout
 from lookalike.tables.names import listed
 from lookalike.tables.numbers import EXACT_DIGITS, plain_floats
 from lookalike.tables.options import ReadOptions
-from lookalike.tables.sources import Source
+from lookalike.tables.sources import Block, Natives, Source, as_rows
 from lookalike.tables.workbook_limits import check_expansion
 
 NOTES_SHARE = 0.1  # a sheet smaller than this share of the largest is taken for notes
@@ -26,8 +25,7 @@ class Sheet(Source):
             self._book = fastexcel.read_excel(path.read_bytes())
             self._sheet = self._choose(options.sheet)
             cells = self._cells()
-            sample = cells.head(SAMPLE_ROWS + (options.header or 0)).rows()
-            rows = [[(cell or "").strip(PADDING) for cell in row] for row in sample]
+            rows = as_rows(cells.head(SAMPLE_ROWS + (options.header or 0)))
             lines = range(1, len(rows) + 1)
             layout = find_layout(rows, lines, options.header)
             self._name_columns(rows, lines, layout)
@@ -40,9 +38,8 @@ class Sheet(Source):
                 f"it is damaged, locked with a password, or not a workbook ({reason})"
             ) from None
 
-    def blocks(self, report: Callable[[float], None]) -> Iterator[pl.DataFrame]:
-        yield self._data
-        report(1)
+    def blocks(self, natives: Natives) -> Iterator[Block]:
+        yield Block(self._data)
 
     def _load(self, name: str, dtype: "fastexcel.DType") -> fastexcel.ExcelSheet:
         return self._book.load_sheet(name, header_row=None, skip_rows=0, dtypes=dtype)
