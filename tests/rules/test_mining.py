@@ -18,6 +18,11 @@ PLANTED = {
 }
 
 
+@pytest.fixture(autouse=True)
+def short_search(monkeypatch):
+    monkeypatch.setattr(mining, "SHAKES", 10)
+
+
 def parts(rules):
     return {frozenset(str(rule).split(" and ")) for rule in rules}
 

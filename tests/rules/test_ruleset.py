@@ -100,7 +100,7 @@ def test_sql_stays_whole_inside_a_larger_condition(rules):
 
 def test_text_spells_out_control_characters():
     rule = Rule((Condition("a\x1b[2J\nb", "category", "in", ("\u202ex", "p, q")),), 1)
-    assert str(rule) == r'`a\x1b[2J\nb` in {"\u202ex", "p, q"}'
+    assert str(rule) == r'`a\x1b[2J\nb` in {"p, q", "\u202ex"}'
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -11,7 +11,6 @@ from lookalike.progress import Progress
 from lookalike.rules.labelled import require_classes
 from lookalike.rules.mining import Miner
 from lookalike.rules.ruleset import RuleSet, first_passed
-from lookalike.rules.wording import counted
 from lookalike.storage import Record
 from lookalike.tables import Schema, Target
 from lookalike.tables.codes import checked
@@ -57,7 +56,7 @@ class RulesBackend(Backend):
         unseen = training.take(np.flatnonzero(~np.isin(training.rows, self.mined_rows)))
         on_all = self.rules.rescored(training.features, training.y, held_out=False)
         scored = self.rules.rescored(unseen.features, unseen.y, held_out=True)
-        return type(self)(scored, _outcomes(on_all)[0], self.codes)
+        return type(self)(scored, *_outcomes(on_all))
 
     def scores(self, features: pl.DataFrame) -> np.ndarray:
         return self.shares[self._fired(features)]
@@ -75,7 +74,7 @@ class RulesBackend(Backend):
         return fired.insert_column(0, pl.Series("query", np.arange(len(features))))
 
     def describe(self) -> str:
-        return counted(len(self.rules), "rule")
+        return str(self.rules)
 
     def to_record(self) -> Record:
         arrays = {"shares": self.shares, "codes": self.codes}

@@ -5,7 +5,6 @@ import operator
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from functools import reduce
 from typing import Any, Self, TypeVar
 
 import polars as pl
@@ -104,9 +103,10 @@ class Rule:
     conditions: tuple[Condition, ...]
     label: Label
 
-    def test(self, columns: Mapping[str, Column], always: Column) -> Column:
-        """Which rows pass. `always` is a column of True."""
-        return reduce(operator.and_, (c.test(columns[c.column]) for c in self.conditions), always)
+    def test(self, columns: Mapping[str, pl.Expr]) -> pl.Expr:
+        """Which rows pass, given each column as `Schema.parse` gives it."""
+        tests = [condition.test(columns[condition.column]) for condition in self.conditions]
+        return pl.all_horizontal(tests or pl.repeat(True, pl.len()))
 
     def __str__(self) -> str:
         from lookalike.rules.wording import conditions_text

@@ -9,6 +9,8 @@ import polars as pl
 from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
 from lookalike.tables.target import Label
 
+MOST_CLASSES = 200
+
 
 class Labelled(NamedTuple):
     frame: pl.DataFrame
@@ -44,4 +46,9 @@ def require_classes(target: Target) -> None:
         raise ValueError(
             f"rules pick out a class, and the target {target.name!r} is a quantity. Name one of "
             "its values as the positive class, or add a column that says which values count."
+        )
+    if len(target.classes) > MOST_CLASSES:
+        raise ValueError(
+            f"the target {target.name!r} has {len(target.classes):,} classes, and rules take up "
+            f"to {MOST_CLASSES}"
         )

@@ -20,7 +20,7 @@ from lookalike.rules.tidying import Tidier
 from lookalike.tables import Schema, Table, Target
 from lookalike.tables.target import Label
 
-MAX_RULES, MAX_CONDITIONS, MAX_CLASSES = 50, 10, 200
+MAX_RULES, MAX_CONDITIONS = 50, 10
 HOLDOUT = 0.2
 FEWEST_HELD_OUT = 5  # rows of the class sought; fewer would say nothing
 
@@ -129,8 +129,6 @@ class Miner:
         sought = (
             np.unique(codes).tolist() if target.positive_code is None else [target.positive_code]
         )
-        if len(sought) > MAX_CLASSES:
-            raise ValueError(f"rules cover up to {MAX_CLASSES} classes, not {len(sought):,}")
         shakes = max(FEWEST_SHAKES, SHAKES // len(sought))
         found = []
         with track(progress, "Mining rules", shakes * len(sought)) as advance:
@@ -150,6 +148,9 @@ class Miner:
     ) -> list[tuple[float, tuple[Condition, ...]]]:
         rng = np.random.default_rng(self.seed)
         positives = int(positive.sum())
+        if positives in (0, len(positive)):  # a tiny class may have been held out whole
+            advance(shakes)
+            return []
         sample, labels, weights = _sample(parsed, positive, SEARCH_CELLS, rng)
         binning = Binning(sample, schema.kinds, labels)
         rows = Rows(binning.codes(sample), labels, weights)

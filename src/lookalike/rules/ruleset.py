@@ -17,6 +17,8 @@ from lookalike.rules.sources import Source
 from lookalike.rules.sql import Sql
 from lookalike.tables import Schema, Table, Target, require_columns
 
+RULES_AT_ONCE = 64
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class RuleSet:
@@ -133,7 +135,7 @@ class RuleSet:
             name: self.sources.get(name, Source()).parsed(name, kind)
             for name, kind in self.schema.kinds.items()
         }
-        tests = [rule.test(columns, pl.repeat(True, pl.len())) for rule in self]
+        tests = [rule.test(columns) for rule in self]
         if not labels:
             return pl.any_horizontal(pl.repeat(False, pl.len()), *tests).alias("matches")
         cases = [pl.when(test).then(pl.lit(r.label)) for test, r in zip(tests, self, strict=True)]
@@ -142,8 +144,8 @@ class RuleSet:
     def to_sql(self, labels: bool = False, dialect: str = "standard") -> str:
         """A condition for WHERE or, with `labels`, a CASE that gives the first rule's class.
 
-        "standard" suits SQLite, DuckDB and PostgreSQL, with NULL for gaps. "duckdb" takes NaN
-        for a gap too, and "mysql" quotes as MySQL does.
+        "standard" suits SQLite and DuckDB, with NULL for gaps. "duckdb" takes NaN for a gap
+        too, and "mysql" quotes as MySQL does.
         """
         sql = Sql(dialect, self.sources)
         if not labels:
@@ -215,5 +217,9 @@ def first_passed(rules: Sequence[Rule], parsed: pl.DataFrame, rows: int) -> np.n
 
 def passing(rules: Sequence[Rule], parsed: pl.DataFrame, rows: int) -> Iterator[np.ndarray]:
     """For each rule, which of the parsed rows pass. Without columns, `parsed` has no length."""
-    columns, always = parsed.to_dict(), pl.repeat(True, rows, eager=True)
-    return (rule.test(columns, always).to_numpy() for rule in rules)
+    columns = {name: pl.nth(place) for place, name in enumerate(parsed.columns)}
+    for start in range(0, len(rules), RULES_AT_ONCE):
+        batch = rules[start : start + RULES_AT_ONCE]
+        tests = {str(number): rule.test(columns) for number, rule in enumerate(batch)}
+        for passes in parsed.select(**tests):
+            yield passes.to_numpy() if parsed.width else np.ones(rows, bool)

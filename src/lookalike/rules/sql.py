@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from lookalike.rules.conditions import COMPARISONS, Condition, Rule, moment
 from lookalike.rules.sources import Source
-from lookalike.rules.wording import value_text
 from lookalike.tables.target import Label
 
 DIALECTS = ("standard", "duckdb", "mysql")
@@ -31,7 +30,7 @@ class Sql:
         if isinstance(value, str):
             value = value.replace("\\", "\\\\") if self.dialect == "mysql" else value
             return "'" + value.replace("'", "''") + "'"
-        text = value_text(value) if isinstance(value, float) else str(value)
+        text = repr(value).removesuffix(".0")
         # A plain 0.1 is a decimal, which a database may round to a 32-bit column's own type.
         # With an exponent it is a double.
         plain = "e" in text or (abs(value) < 2**24 and (value * 16) % 1 == 0)

@@ -1,5 +1,6 @@
 """A fitted scikit-learn tree beside the rows that it is applied to."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +18,7 @@ from lookalike.tables.frames import as_column
 ClassNames = Sequence[str] | Mapping[Any, str] | None
 
 LEAF = -1
+MOST_SPARSE_CELLS = 200_000_000
 UNSEEN_SIDE = 1e-3  # how far, relatively, a shown threshold may move where no row holds it back
 
 
@@ -29,6 +31,11 @@ class Sample:
     coded: np.ndarray
     target: Target
     labels: np.ndarray  # class codes, or quantities
+
+    @cached_property
+    def ordered(self) -> dict[str, np.ndarray]:
+        """The numbers and dates, with NaN for gaps."""
+        return {c.name: ordered_values(c) for c in self.parsed if c.dtype != pl.String}
 
     @classmethod
     def for_model(
@@ -49,7 +56,13 @@ class Sample:
 
 def model_columns(model: Any, X: Table, names: Sequence[str] | None = None) -> pl.DataFrame:
     """A model's columns, in its order, found by name where both sides have names."""
-    frame = as_frame(X.toarray() if hasattr(X, "toarray") else X)
+    if hasattr(X, "toarray"):
+        if math.prod(X.shape) > MOST_SPARSE_CELLS:
+            raise ValueError(
+                f"sparse rows are made dense, up to {MOST_SPARSE_CELLS:,} cells: pass fewer"
+            )
+        X = X.toarray()
+    frame = as_frame(X)
     fitted = list(getattr(model, "feature_names_in_", ()))
     if fitted and not is_unnamed(frame):
         require_columns(frame.columns, fitted)
@@ -181,33 +194,36 @@ class Tree:
 
     def shown(self, node: int) -> tuple[Condition, Condition]:
         """The shortest conditions that part the node's rows as the tree does."""
-        column = self.column(node)
-        kind = self.sample.schema.kinds[column.name]
-        left, right = (column.gather(self.rows(child)) for child in self.children(node))
-        gaps = left.has_nulls() or right.has_nulls()
-        if left.count() and right.count():
-            split = _between(left, right, kind)
-        elif np.isinf(self._structure.threshold[node]):
-            split = Condition(column.name, kind, "present")
+        column, sides = self.column(node), [self.rows(child) for child in self.children(node)]
+        name, kind = column.name, self.sample.schema.kinds[column.name]
+        left: Any
+        right: Any
+        if kind == "category":
+            values = [column.gather(rows) for rows in sides]
+            left, right = (side.drop_nulls().unique().sort() for side in values)
+            gaps = [side.has_nulls() for side in values]
         else:
+            numbers = [self.sample.ordered[name][rows] for rows in sides]
+            left, right = (side[~np.isnan(side)] for side in numbers)
+            gaps = [bool(np.isnan(side).any()) for side in numbers]
+        if np.isinf(self._structure.threshold[node]):
+            split = Condition(name, kind, "present")
+        elif not len(left) or not len(right):
             split = self._near_exact(node)
-            split = replace(split, or_missing=split.or_missing and gaps)
-        return split, split.opposite(gaps)
+            split = replace(split, or_missing=split.or_missing and any(gaps))
+        elif kind != "category":
+            split = split_between(name, kind, left.max(), right.min(), gaps[0])
+        elif len(left) <= len(right):
+            split = Condition(name, kind, "in", tuple(left), gaps[0])
+        else:
+            split = Condition(name, kind, "not in", tuple(right), gaps[0])
+        return split, split.opposite(any(gaps))
 
     def _near_exact(self, node: int) -> Condition:
         """For a node whose values all go one way, as those that the tree never saw may."""
         exact, column = self._exact(node), self.column(node)
         passes = exact.test(column)
-        margin = abs(exact.value) * UNSEEN_SIDE
+        margin = max(abs(exact.value) * UNSEEN_SIDE, float(np.finfo(np.float32).tiny))
         low = np.nanmax(ordered_values(column.filter(passes)), initial=exact.value - margin)
         high = np.nanmin(ordered_values(column.filter(~passes)), initial=exact.value + margin)
         return split_between(exact.column, "number", low, high, exact.or_missing)
-
-
-def _between(left: pl.Series, right: pl.Series, kind: str) -> Condition:
-    if kind != "category":
-        low, high = np.nanmax(ordered_values(left)), np.nanmin(ordered_values(right))
-        return split_between(left.name, kind, low, high, left.has_nulls())
-    inside, outside = (tuple(side.drop_nulls().unique().sort()) for side in (left, right))
-    op, levels = ("in", inside) if len(inside) <= len(outside) else ("not in", outside)
-    return Condition(left.name, kind, op, levels, left.has_nulls())

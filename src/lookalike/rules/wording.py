@@ -33,7 +33,7 @@ def value_text(value: float, kind: str = "number") -> str:
     """A number or a date in full, with no needless digits."""
     if kind == "date":
         return moment(value).isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
-    return repr(float(value)).removesuffix(".0")
+    return format(float(value), "," if abs(value) >= 1e5 else "").removesuffix(".0")
 
 
 def figure(value: float) -> str:

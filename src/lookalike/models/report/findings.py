@@ -20,6 +20,7 @@ from lookalike.progress import Progress
 from lookalike.rules import RuleSet
 from lookalike.rules.growing import grow_tree
 from lookalike.rules.trees import Tree
+from lookalike.rules.wording import counted
 from lookalike.tables import Table, Target
 
 NEED_TORCH = ("net", "seqone")
@@ -69,12 +70,13 @@ def investigate(
         warnings.warn(str(leak), stacklevel=3)
 
     evaluations, descriptions, rules, top = {}, {}, None, None
-    for name in asked or _installed(training.target):
+    for name in asked or suitable_models(training.target):
         trial = try_on(backend_named(name), training, held, seed=seed, progress=progress)
         decision, evaluations[name] = judge(training, held, [trial], seed)
         descriptions[name] = trial.backend.describe()
         if isinstance(trial.backend, RulesBackend):
             rules = trial.backend.refit(training).rules
+            descriptions[name] = counted(len(rules), "rule")
         elif top is None:
             top = _top_cases(name, trial, decision, training, held)
     seen = training.take(other_rows(len(training), held))
@@ -82,7 +84,7 @@ def investigate(
     return Findings(training, held, how, leaks, evaluations, descriptions, rules, tree, top)
 
 
-def _installed(target: Target) -> list[str]:
+def suitable_models(target: Target) -> list[str]:
     names = [name for name in BACKENDS if name not in NEED_TORCH or extras.installed("torch")]
     return [name for name in names if name != "rules" or not target.is_regression]
 

@@ -131,6 +131,8 @@ def case(training: Training, top: TopCases, number: int) -> Element:
             f"{percent(top.scores[number])} likely to be {_value(target.classes[said])}, "
             f"as {agreeing} of {counted(len(found), 'look-alike')} were"
         )
-    summary = tag("summary", tag("b", f"Row {row}"), verdict, tag("small", "truly ", label(row)))
+    summary = tag(
+        "summary", tag("b", f"Row {row}"), " ", verdict, tag("small", "truly ", label(row))
+    )
     table = tag("div", _table(head, lines, "lookalikes"), class_="wide")
     return tag("details", summary, table, class_="case", open="" if number < OPEN_CASES else None)

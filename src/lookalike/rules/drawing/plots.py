@@ -51,10 +51,11 @@ class Axis:
             value = np.clip(value, low, high) - low
             if stepped:
                 return (value + 0.5) / (high - low + 1)
-            if skewed:
-                knee = (median - low) ** 2 / (high - low) * 4
-                return np.log1p(value / knee) / np.log1p((high - low) / knee)
-            return value / ((high - low) or 1)
+            share = value / ((high - low) or 1)
+            if not skewed:
+                return share
+            knee = max(2 * (median - low) / (high - low), 1e-6) ** 2  # puts the median midway
+            return np.log1p(share / knee) / np.log1p(1 / knee)
 
         threshold = split.value
         if stepped and threshold is not None:  # between two bars
