@@ -18,13 +18,13 @@ bench: .venv/.bench
 
 .venv/.core: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q --no-compile -e .
+	$(BIN)/pip install -q -e .
 	touch $@
 
 .venv/.test: .venv/.core
-	$(BIN)/pip install -q --no-compile torch==2.13.0 -e ".[all,test]"
+	$(BIN)/pip install -q torch==2.13.0 -e ".[all,test]"
 	touch $@
 
 .venv/.bench: .venv/.test
-	$(BIN)/pip install -q --no-compile -e ".[bench]"
+	$(BIN)/pip install -q -e ".[bench]"
 	touch $@

@@ -88,8 +88,8 @@ def _embed(lines: list[str]) -> np.ndarray:
     repository = "Xenova/all-MiniLM-L6-v2"
     session = InferenceSession(hf_hub_download(repository, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(repository, "tokenizer.json"))
-    tokenizer.no_padding()
-    tokens = [encoding.ids for encoding in tokenizer.encode_batch(lines)]
+    encodings = tokenizer.encode_batch(lines)
+    tokens = [encoding.ids[: sum(encoding.attention_mask)] for encoding in encodings]
     lengths = np.array([len(ids) for ids in tokens])
     vectors = np.empty((len(lines), 384), np.float32)
     for length in np.unique(lengths):

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
 # What `progress=` takes everywhere: True for a bar, or a function of (done, total).
@@ -11,18 +11,26 @@ Progress = bool | Callable[[int, int], None]
 QUIET_SECONDS = 0.5  # work that ends sooner shows no bar
 
 
-@contextmanager
-def track(progress: Progress, title: str, total: int) -> Iterator[Callable[[int], None]]:
-    """Give a function that is to be called with each further amount of work done."""
-    with ExitStack() as stack:
-        report = _bar(stack, title) if progress is True else progress
-        done = 0
+Advance = Callable[[float], None]
 
-        def advance(amount: int) -> None:
+_SILENT = nullcontext(lambda amount: None)
+
+
+def track(progress: Progress, title: str, total: int) -> AbstractContextManager[Advance]:
+    """Give a function that is to be called with each further amount of work done."""
+    return _tracked(progress, title, total) if progress else _SILENT
+
+
+@contextmanager
+def _tracked(progress: Progress, title: str, total: int) -> Iterator[Advance]:
+    with ExitStack() as stack:
+        report = progress if callable(progress) else _bar(stack, title)
+        done = 0.0
+
+        def advance(amount: float) -> None:
             nonlocal done
             done += amount
-            if report:
-                report(done, total)
+            report(round(done), total)
 
         yield advance
 

@@ -1,0 +1,154 @@
+"""From rows to points: the float32 coordinates in which screens and trees rule rows out.
+
+A point is `scale · row − offset`, clipped to ±FAR. Rounding moves it by at most 2⁻²⁴ of its
+length, and clipping never increases a distance, so a lower bound between points holds for rows.
+"""
+
+from collections.abc import Callable
+from typing import Literal
+
+import numpy as np
+
+from lookalike.kernels.elements import Row
+from lookalike.kernels.isa import Isa
+from lookalike.kernels.routines import Bytes, Doubles, Float, Floats, Int, Ints, routine
+from lookalike.kernels.vectors import (
+    F32,
+    F64,
+    I32,
+    I64,
+    Value,
+    Variable,
+    clip,
+    constant,
+    fma,
+    loop,
+    maximum,
+    minimum,
+    multiply_add,
+    sqrt,
+    strips,
+    when,
+)
+
+# "unit" divides each row by its length first. "hashed" gives equal values equal bytes instead.
+Form = Literal["plain", "unit", "hashed"]
+
+FAR = 2.0**40  # typical points have coordinates near 1; squares of these still fit in float32
+PADDING = 16  # points are stored with zeros up to a multiple of this many coordinates
+_DEPTH = 128  # products added in a row before they join the total
+
+
+def padded(width: int) -> int:
+    return -(-width // PADDING) * PADDING
+
+
+@routine
+def placer(isa: Isa, dtype: np.dtype, form: Form) -> Callable:
+    """Write the points of the rows at `positions`, skipping negative ones."""
+    lanes = isa.floats
+
+    def place(
+        rows: Bytes,
+        width: Int,
+        positions: Ints,
+        count: Int,
+        offset: Doubles,
+        points: Floats,
+        stride: Int,
+        scale: Float,
+        shortest: Float,
+    ) -> None:
+        for i in loop(0, count):
+            with when(positions[i] >= 0):
+                row = Row(rows + positions[i].to(I64) * width * dtype.itemsize, dtype)
+                shrink, factor = None, scale
+                if form == "unit":
+                    shrink, length = _length(row, width, shortest, 2 * lanes)
+                    factor = scale / length
+                for column, mask in strips(width, lanes):
+                    values = row.read(column, lanes, mask)
+                    if form == "hashed":
+                        point = _hashed(values)
+                    else:
+                        values = values if shrink is None else values * shrink
+                        moved = fma(values, factor, -(offset + column).load(lanes, mask))
+                        point = clip(moved.to(F32), -FAR, FAR)
+                    (points + i * stride + column).store(point, mask)
+
+    return place
+
+
+def _length(row: Row, width: Value, shortest: Value, lanes: int) -> tuple[Value | None, Value]:
+    """A factor that keeps squares in range, if one is needed, and the length after it."""
+    shrink = None
+    if row.dtype == np.float64:
+        largest = Variable(constant(2.0**-1000, F64, lanes))
+        for column, mask in strips(width, lanes):
+            largest.value = maximum(abs(row.read(column, lanes, mask)), largest.value)
+        shrink = 1 / minimum(largest.value.fold(maximum), 2.0**1000)
+        shortest = shortest * shrink
+    squares = Variable(constant(0, F64, lanes))
+    for column, mask in strips(width, lanes):
+        values = row.read(column, lanes, mask)
+        values = values if shrink is None else values * shrink
+        squares.value = multiply_add(values, values, squares.value)
+    return shrink, maximum(maximum(sqrt(squares.value.sum()), shortest), 2.0**-200)
+
+
+def _hashed(values: Value) -> Value:
+    """A byte for each value. Whole numbers under 256 apart never share one."""
+    whole = values + 1.5 * 2.0**52
+    fraction = (values - (whole - 1.5 * 2.0**52)) + 0.0  # adding zero turns −0 into 0
+    mixed = (fraction.view(I64) * 0x61C8864680B583EB) >> 56
+    return ((whole.view(I64) ^ mixed).to(I32) & 255).to(F32)
+
+
+def panels_of(matrix: np.ndarray) -> np.ndarray:
+    """A (depth, columns) matrix as `multiplier` reads it: (panel, depth, 16 columns)."""
+    depth, columns = matrix.shape
+    wide = np.pad(matrix.astype(np.float32), ((0, 0), (0, -columns % PADDING)))
+    return np.ascontiguousarray(wide.reshape(depth, -1, PADDING).transpose(1, 0, 2))
+
+
+def product_error(depth: int) -> float:
+    """The most by which `multiplier` misses a·b, as a share of ‖a‖‖b‖, counting b's rounding."""
+    return (min(depth, _DEPTH) + depth / _DEPTH + 4) * 2.0**-23
+
+
+@routine
+def multiplier(isa: Isa) -> Callable:
+    """points · matrix in float32. Unlike BLAS it starts no threads, and its error is known."""
+    lanes, vectors = isa.floats, PADDING // isa.floats
+    height = min(12, isa.registers * 3 // 4 // vectors)
+
+    def multiply(
+        points: Floats,
+        count: Int,
+        stride: Int,
+        panels: Floats,
+        columns: Int,
+        depth: Int,
+        out: Floats,
+    ) -> None:
+        for i in loop(0, count * columns, lanes):
+            (out + i).store(constant(0, F32, lanes))
+        for start in loop(0, depth, _DEPTH):
+            for first in loop(0, columns, PADDING):
+                for top in loop(0, count, height):
+                    rows = [points + minimum(top + i, count - 1) * stride for i in range(height)]
+                    zeros = constant(0, F32, lanes)
+                    sums = [[Variable(zeros) for _ in range(vectors)] for _ in rows]
+                    for j in loop(start, minimum(start + _DEPTH, depth)):
+                        line = panels + first * depth + j * PADDING
+                        weights = [(line + v * lanes).load(lanes) for v in range(vectors)]
+                        for row, totals in zip(rows, sums, strict=True):
+                            for total, weight in zip(totals, weights, strict=True):
+                                total.value = multiply_add(row[j], weight, total.value)
+                    for i, totals in enumerate(sums):
+                        with when(top + i < count):
+                            for v, total in enumerate(totals):
+                                at = out + (top + i) * columns + first + v * lanes
+                                at.store(at.load(lanes) + total.value)
+
+    return multiply

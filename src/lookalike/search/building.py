@@ -1,0 +1,95 @@
+"""From rows to finders: sample them, set equal rows and far groups apart, and follow the plan."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lookalike.kernels.jit import frozen
+from lookalike.kernels.twins import link_twins
+from lookalike.search import planner, threads
+from lookalike.search.finders.base import Finder
+from lookalike.search.finders.clustered import ClusteredScan
+from lookalike.search.finders.direct import Direct
+from lookalike.search.finders.scan import Scan
+from lookalike.search.finders.tree import TreeFinder
+from lookalike.search.metrics import Metric
+from lookalike.search.sampling import Sample
+
+FINDERS: dict[str, Any] = {finder.method: finder for finder in (TreeFinder, Scan, ClusteredScan)}
+NO_TWINS = frozen(np.empty(0, np.int32))
+
+_MOST_GROUPS = 8
+_FAR_SHARE = 0.02  # fewer far rows than this are cheaper to score than to set apart
+_MANY_TWINS = 32
+
+
+class Prepared(NamedTuple):
+    """Finders that between them hold each row, or one row of each set of twins."""
+
+    finders: list[Finder]
+    twins: np.ndarray = NO_TWINS
+
+    def seconds_each(self, k: float) -> float:
+        return sum(finder.plan(k).each for finder in self.finders)
+
+
+def prepare(
+    metric: Metric,
+    rows: np.ndarray,
+    positions: np.ndarray | None,
+    choose: Callable[[planner.Shape], planner.Plan],
+) -> Prepared:
+    """Prepare the rows at `positions`, or all of them, each group as `choose` says."""
+    twins, sample = NO_TWINS, None
+    if positions is None:
+        shape = planner.Shape(*rows.shape)
+        if choose(shape).method == "direct":
+            return Prepared([Direct(metric, shape)])
+        positions = np.arange(len(rows), dtype=np.int32)
+        sample = Sample(metric, rows, positions)
+        if sample.twins_each >= _MANY_TWINS:
+            (positions, twins), sample = _distinct(rows), None
+
+    finders: list[Finder] = []
+    while len(positions):
+        near, positions = positions, positions[:0]
+        shape = planner.Shape(len(near), rows.shape[1])
+        method = choose(shape).method
+        if method != "direct":
+            sample = sample or Sample(metric, rows, near)
+            shape = shape._replace(dimension=sample.dimension)
+            method = choose(shape).method
+        if method == "direct" or not sample:
+            finders.append(Direct(metric, shape, near))
+            break
+        coarse = method != "tree" and metric.form != "hashed"
+        if coarse and sample.far_share >= _FAR_SHARE and len(finders) < _MOST_GROUPS:
+            far = _far(rows, near, sample)
+            near, positions = near[~far], near[far]
+        finders.append(FINDERS[method].build(rows, near, sample, shape._replace(rows=len(near))))
+        sample = None
+    return Prepared(finders, twins)
+
+
+def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The first position of each distinct row, and each position's next twin."""
+    words = rows.view(np.uint8)
+    words = frozen(words.view(np.int32) if words.shape[1] % 4 == 0 else words)
+    salts = np.random.default_rng(0).integers(2**62, size=words.shape[1]) * 2 + 1
+    table = np.full(1 << (len(rows) * 3 // 2).bit_length(), -1, np.int32)
+    twins = np.empty(len(rows), np.int32)
+    link_twins(words, salts, table, twins)
+    return np.sort(table[table >= 0]), frozen(twins)
+
+
+def _far(rows: np.ndarray, positions: np.ndarray, sample: Sample) -> np.ndarray:
+    far, block = np.empty(len(positions), bool), max(2**15 // rows.shape[1], 1)
+
+    def work(start: int, stop: int) -> None:
+        for first in range(start, stop, block):
+            some = slice(first, min(first + block, stop))
+            far[some] = sample.is_far(rows.take(positions[some], 0))
+
+    threads.in_pieces(len(positions), (10 + rows.shape[1]) * 1e-9, work)
+    return far

@@ -1,0 +1,104 @@
+"""Running a search: deal the queries, or the rows, out to threads, one finder after another."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from lookalike.kernels.candidates import Source
+from lookalike.search import threads
+from lookalike.search.collectors import Collector, Selection
+from lookalike.search.dense_distances import distance_matrix
+from lookalike.search.finders.base import Finder, Share
+from lookalike.search.inputs import Rows
+from lookalike.search.metrics import METRICS
+from lookalike.search.sampling import comparable
+
+_WORKING_BYTES = 2**24  # for all threads' queries together
+_FEWEST_QUERIES = 24  # a thread; with fewer, reading the rows would take longer than comparing
+_MUCH_NEARER = 4
+
+
+class Visit(NamedTuple):
+    finder: Finder
+    source: Source
+    each: float  # estimated seconds a query
+    weight: float  # its share of the whole search, for progress
+
+
+def search(
+    visits: list[Visit],
+    later: Iterable[Visit],
+    queries: Rows,
+    collector: Collector,
+    advance: Callable[[float], None],
+) -> None:
+    """Make all the visits. Those `later` may be built on the way, and are let go at once."""
+    everyone = range(queries.shape[0])
+    if len(visits) > 1:
+        for visit, selected in _nearest_first(visits, queries):
+            _make(visit, queries, selected, collector, advance)
+    elif visits:
+        _make(visits[0], queries, everyone, collector, advance)
+    for visit in later:
+        _make(visit, queries, everyone, collector, advance)
+        del visit
+
+
+def _make(
+    visit: Visit,
+    queries: Rows,
+    selected: range | np.ndarray,
+    collector: Collector,
+    advance: Callable[[float], None],
+) -> None:
+    finder, count = visit.finder, len(selected)
+    # One query waits on memory, not on arithmetic, and takes about as long as three.
+    workers = threads.threads_for(visit.each * (count + 2 * finder.shares_rows))
+    groups = min(workers, max(count // _FEWEST_QUERIES, 1)) if finder.shares_rows else workers
+    shares = workers // groups if finder.shares_rows else 1
+    most = min(finder.most_queries, max(_WORKING_BYTES // (workers * finder.bytes_each()), 1))
+    size = -(-count // (-(-count // (most * groups)) * groups))
+
+    def task(start: int, share: Share) -> threads.Task:
+        some = selected[start : start + size]
+        selection: Selection = slice(some.start, some.stop) if isinstance(some, range) else some
+        find = partial(finder.find, visit.source, queries[selection], share, visit.each)
+        yield from collector.fill(selection, shares == 1, find)
+
+    tasks = [task(at, Share(n, shares)) for at in range(0, count, size) for n in range(shares)]
+    threads.run(tasks, workers, lambda done: advance(done * visit.weight))
+
+
+def _nearest_first(
+    visits: list[Visit], queries: Rows
+) -> Iterator[tuple[Visit, range | np.ndarray]]:
+    """Largest finder first, but a query that lies much nearer another's rows starts there.
+
+    A screen cannot tell far rows apart, so it must meet them with a limit that is already low.
+    """
+    visits = sorted(visits, key=lambda visit: -visit.finder.shape.rows)
+    count, centres = queries.shape[0], [visit.finder.centre for visit in visits]
+    placed = [at for at, centre in enumerate(centres) if centre is not None]
+    homes = np.zeros(count, np.int16)
+    metric = visits[0].finder.metric
+    if (
+        placed[:1] == [0]
+        and len(placed) > 1
+        and isinstance(queries, np.ndarray)
+        and not metric.is_dot
+    ):
+        points = np.array([centres[at] for at in placed])
+        block = max(2**19 // (queries.shape[1] + len(placed)), 1)
+        for start in range(0, count, block):
+            values = comparable(metric, queries[start : start + block])
+            away = distance_matrix(METRICS["euclidean"], values, points)
+            away[:, 0] /= _MUCH_NEARER
+            homes[start : start + block] = np.take(placed, away.argmin(1))
+    for at in np.unique(homes[homes > 0]):
+        yield visits[at], np.flatnonzero(homes == at)
+    for at, visit in enumerate(visits):
+        others = np.flatnonzero(homes != at) if at and (homes == at).any() else range(count)
+        if len(others):
+            yield visit, others

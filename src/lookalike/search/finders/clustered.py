@@ -1,0 +1,196 @@
+"""A scan that skips work: whole cells by their radius, and later columns once the first decide.
+
+Rows are clustered into cells and rotated to their principal axes. Both come from a sample and
+may be poor without harm: every radius and residual is then measured on the rows themselves.
+"""
+
+from typing import Self
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from lookalike.kernels.candidates import Source
+from lookalike.kernels.collect import Sink
+from lookalike.kernels.jit import frozen
+from lookalike.kernels.points import FAR, padded, panels_of, product_error
+from lookalike.kernels.product_screen import SPAN, ProductScreen
+from lookalike.kernels.scan import ROUNDS, rank_cells
+from lookalike.kernels.screen import PANEL, Header
+from lookalike.search import threads
+from lookalike.search.finders.base import Share, as_doubles, stored
+from lookalike.search.finders.codes import CodeBook, Rotation, multiply
+from lookalike.search.finders.scan import Scan
+from lookalike.search.inputs import Rows
+from lookalike.search.metrics import Metric
+from lookalike.search.placement import centred
+from lookalike.search.planner import Shape, cell_count
+from lookalike.search.sampling import Sample, sample_places
+from lookalike.storage import Record
+
+_NEAR_CELLS = 8  # visited before the rest
+_SAMPLE_BYTES = 2**24
+_LLOYD_STEPS = 5
+
+
+class ClusteredScan(Scan):
+    method = "clustered scan"
+    overhead = 150e-6
+
+    def _with_cells(self, starts: np.ndarray, radii: np.ndarray, centres: np.ndarray) -> Self:
+        self.starts, self.radii, self.centres = frozen(starts), frozen(radii), centres
+        self._panels = panels_of(centres.T)
+        self._squares = np.einsum("ij,ij->i", centres, centres, dtype=np.float64)
+        return self
+
+    @classmethod
+    def build(cls, rows: np.ndarray, positions: np.ndarray, sample: Sample, shape: Shape) -> Self:
+        placed, width, cells = centred(sample), padded(shape.width), cell_count(shape.rows)
+
+        def points_at(some: np.ndarray) -> np.ndarray:
+            points = np.zeros((len(some), width), np.float32)
+            placed.place(rows, some, points)
+            return points
+
+        size = min(shape.rows, max(24 * cells, 4096), _SAMPLE_BYTES // (4 * width))
+        examples = points_at(positions[sample_places(shape.rows, size)])
+        rotation, leading = _principal_axes(examples[:8192, : shape.width])
+        centres = _centres(examples, leading, min(cells, size // 4))
+        del examples
+
+        nearest = _Assigner(multiply(centres, leading))
+        homes, radii = np.empty(shape.rows, np.int16), np.empty(shape.rows, np.float32)
+
+        def assign(start: int, stop: int) -> None:
+            for first in range(start, stop, 256):
+                some = slice(first, min(first + 256, stop))
+                points = points_at(positions[some])
+                homes[some] = home = nearest(multiply(points, leading))
+                radii[some] = _radii(points, centres[home], sample.metric)
+
+        threads.in_pieces(shape.rows, (3 * width + 2 * len(centres)) * 1e-9, assign)
+        order, starts, panel_radii, used = _lay_out(positions, homes, radii)
+        book = CodeBook(sample.metric, placed, order, rotation).encode_rows(rows)
+        return cls(shape, book)._with_cells(starts, panel_radii, centres[used])
+
+    def bytes_each(self) -> int:
+        return super().bytes_each() + 9 * len(self.centres)
+
+    def find(
+        self, source: Source, queries: Rows, share: Share, each: float, sink: Sink
+    ) -> threads.Task:
+        batch, points = self._batch(as_doubles(queries))
+        size = len(self.centres), len(points)
+        batch = batch._replace(away=np.empty(size, np.float32), rounds=np.empty(size, np.uint8))
+        rank_cells(
+            multiply(points, self._panels),
+            np.einsum("ij,ij->i", points, points, dtype=np.float64),
+            self._squares,
+            product_error(points.shape[1]) + 2.0**-20,
+            self.metric.is_dot,
+            batch.away,
+            batch.rounds,
+            np.empty(_NEAR_CELLS + 1, np.int64),
+        )
+        for number in range(ROUNDS):
+            last = number == ROUNDS - 1
+            if last:  # a tile stops when its last query does, so queries of like reach go together
+                batch.sequence[:] = batch.records[:, Header.REACH].argsort()
+            yield from self._round(
+                source, sink, batch, share, each if last else each / 8, number, last
+            )
+
+    def to_record(self) -> Record:
+        arrays = {"starts": self.starts, "radii": self.radii, "centres": self.centres}
+        return Record("clustered scan", arrays=arrays, parts={"codes": self.book.to_record()})
+
+    @classmethod
+    def from_record(cls, record: Record, metric: Metric, shape: Shape) -> Self:
+        finder = super().from_record(record, metric, shape)
+        slots, starts = len(finder.book.order), stored(record, "starts", np.int64, None)
+        inside = (starts >= 0) & (starts <= slots) & (starts % PANEL == 0)
+        cut = len(starts) > 1 and inside.all() and (np.diff(starts) > 0).all()
+        if not cut or not isinstance(metric.screen, ProductScreen):
+            raise ValueError("its cells do not divide its slots")
+        radii = stored(record, "radii", np.float32, slots // PANEL)
+        centres = stored(record, "centres", np.float32, len(starts) - 1, padded(shape.width))
+        return finder._with_cells(starts.copy(), radii, centres)
+
+
+def _principal_axes(points: np.ndarray) -> tuple[Rotation, np.ndarray]:
+    """The rotation, and the panels of its first span alone."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points)) + 1e-20
+    tamed = points * np.minimum(1, 3 * np.median(lengths) / lengths)[:, None]  # outliers count less
+    random = np.random.default_rng(0)
+    with threadpool_limits(threads.get_threads()):
+        variances, axes = np.linalg.eigh((tamed.T @ tamed).astype(np.float64))
+        variances, axes, spreads = variances[::-1], axes[:, ::-1].copy(), []
+        for start in range(0, len(axes), SPAN):
+            # Mixing a span's axes evens its columns out, so that they share one step well.
+            span = axes[:, start : start + SPAN]
+            span[:] = span @ np.linalg.qr(random.standard_normal((span.shape[1],) * 2))[0]
+            spreads.append(np.sqrt(max(variances[start : start + SPAN].mean(), 1e-60)))
+    shares = np.clip(np.array(spreads) / spreads[0], 1 / 16, 1).astype(np.float32)
+    return Rotation(panels_of(axes), shares), panels_of(axes[:, :SPAN])
+
+
+class _Assigner:
+    """Each point's nearest centre, near enough."""
+
+    def __init__(self, centres: np.ndarray) -> None:
+        self.panels = panels_of(centres.T * -2)
+        self.squares = np.full(padded(len(centres)), np.inf, np.float32)
+        self.squares[: len(centres)] = np.einsum("ij,ij->i", centres, centres)
+
+    def __call__(self, points: np.ndarray) -> np.ndarray:
+        scores = multiply(points, self.panels)
+        scores += self.squares
+        return scores.argmin(1)
+
+
+def _centres(points: np.ndarray, leading: np.ndarray, count: int) -> np.ndarray:
+    """Lloyd's k-means on the leading axes, with centres in all the columns."""
+    from scipy.sparse import csr_array
+
+    short, homes = multiply(points, leading), np.empty(len(points), np.int64)
+    centres = short[:count]
+    for _ in range(_LLOYD_STEPS):
+        nearest = _Assigner(centres)
+
+        def assign(start: int, stop: int, nearest: _Assigner = nearest) -> None:
+            for first in range(start, stop, 256):
+                homes[first : min(first + 256, stop)] = nearest(
+                    short[first : min(first + 256, stop)]
+                )
+
+        threads.in_pieces(len(points), 2e-9 * count, assign)
+        _, cells, sizes = np.unique(homes, return_inverse=True, return_counts=True)
+        means = csr_array(((1 / sizes[cells]).astype(np.float32), (cells, np.arange(len(cells)))))
+        centres = means @ short
+    return means @ points
+
+
+def _radii(points: np.ndarray, centres: np.ndarray, metric: Metric) -> np.ndarray:
+    """Distances to the centres, rounded up to cover their own error and the points' rounding."""
+    lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
+    points -= centres
+    radii = np.sqrt(np.einsum("ij,ij->i", points, points)) * 1.001 + lengths * 2.0**-20 + 2.0**-50
+    return np.where(lengths < FAR / 2, radii, np.inf) if metric.is_dot else radii
+
+
+def _lay_out(
+    positions: np.ndarray, homes: np.ndarray, radii: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Slots by (cell, radius) with each cell in whole panels; starts; panels' radii; cells used."""
+    ranked = np.argsort(homes.astype(np.int64) << 32 | radii.view(np.int32))
+    sizes = np.bincount(homes)
+    used = np.flatnonzero(sizes)
+    ends = np.cumsum(sizes[used])
+    starts = np.append(0, np.cumsum(-(-sizes[used] // PANEL) * PANEL))
+    order, slot_radii = np.full(starts[-1], -1, np.int32), np.zeros(starts[-1], np.float32)
+    for start, end, size in zip(starts, ends, sizes[used], strict=False):
+        members = ranked[end - size : end]
+        order[start : start + size], slot_radii[start : start + size] = (
+            positions[members],
+            radii[members],
+        )
+    return order, starts, slot_radii.reshape(-1, PANEL).max(1), used

@@ -1,0 +1,36 @@
+"""No preparation: score every row. The quickest way for a few rows or a few queries."""
+
+import numpy as np
+
+from lookalike.kernels.candidates import Source, search_directly
+from lookalike.kernels.collect import Sink
+from lookalike.kernels.jit import frozen
+from lookalike.search.finders.base import Finder, Share, as_doubles, steps
+from lookalike.search.inputs import Rows
+from lookalike.search.metrics import Metric
+from lookalike.search.planner import Shape
+from lookalike.search.threads import Task
+from lookalike.storage import Record
+
+_ALL = frozen(np.empty(0, np.int32))
+
+
+class Direct(Finder):
+    method = "direct"
+    overhead = 5e-6
+    saw_non_finite = False  # a score, which is how a one-off search learns of a NaN in its rows
+
+    def __init__(self, metric: Metric, shape: Shape, positions: np.ndarray | None = None) -> None:
+        super().__init__(metric, shape, None)
+        self.positions = _ALL if positions is None else frozen(positions)
+
+    def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
+        queries, score, rows = as_doubles(queries), np.empty(1), self.shape.rows
+        first, last = rows * share.number // share.count, rows * (share.number + 1) // share.count
+        for start, stop in steps(first, last, each * len(queries) / share.count):
+            if not search_directly(source, sink, queries, self.positions, start, stop, score):
+                self.saw_non_finite = True
+            yield len(queries) * (stop - start) / rows
+
+    def to_record(self) -> Record:
+        return Record("direct", arrays={"positions": self.positions})

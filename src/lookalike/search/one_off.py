@@ -1,0 +1,81 @@
+"""Searches of rows that are not kept: no copy, and only the preparation that this call pays for."""
+
+from typing import Any
+
+import numpy as np
+
+from lookalike.progress import Progress
+from lookalike.search import inputs, planner
+from lookalike.search.building import Prepared
+from lookalike.search.contents import Contents, Part
+from lookalike.search.finders.direct import Direct
+from lookalike.search.metrics import Metric, resolve
+from lookalike.search.segment import Segment
+
+
+def nearest(
+    queries: Any,
+    rows: Any = None,
+    k: int = 10,
+    metric: str = "euclidean",
+    p: float | None = None,
+    *,
+    progress: Progress = False,
+) -> tuple[Any, Any]:
+    """The distances and row numbers of each query's k nearest rows, both (queries, k).
+
+    They are ordered by (distance, row number). With one array only, each row's neighbours among
+    the other rows. To search the same rows again, build an `Index`.
+
+    >>> distances, rows = nearest([[2], [2], [7]], k=1)
+    >>> distances.tolist(), rows.tolist()
+    ([[0.0], [0.0], [5.0]], [[1], [0], [0]])
+    """
+    distances, numbers = _search(queries, rows, k, resolve(metric, p), progress)
+    give = inputs.returning(queries, rows)
+    return give(distances), give(numbers)
+
+
+def top_similar(
+    queries: Any, rows: Any = None, k: int = 10, *, eps: float = 0.0, progress: Progress = False
+) -> tuple[Any, Any]:
+    """The cosine similarities, descending, and row numbers of each query's k most similar rows."""
+    distances, numbers = _search(queries, rows, k, resolve("cosine", eps=eps), progress)
+    give = inputs.returning(queries, rows)
+    return give(np.subtract(1, distances, out=distances)), give(numbers)
+
+
+def max_similarity(
+    queries: Any, rows: Any = None, *, eps: float = 0.0, progress: Progress = False
+) -> Any:
+    """Each query's highest cosine similarity to any of the rows."""
+    return top_similar(queries, rows, 1, eps=eps, progress=progress)[0][:, 0]
+
+
+def _search(
+    queries: Any, rows: Any, k: int, metric: Metric, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    if rows is None:
+        queries, rows = None, queries
+    values = inputs.as_rows(rows)
+    metric.check(values.shape[1], inputs.is_sparse(values))
+    segment = Segment(metric, inputs.contiguous(values))
+    contents = Contents.of(Part(segment, None, len(segment)))
+    if queries is not None:
+        queries = contents.conformed(
+            inputs.in_order_of(queries, inputs.column_names(rows)), "queries"
+        )
+
+    # A direct search reads the rows once, and a separate check would double its time.
+    count = len(segment) if queries is None else queries.shape[0]
+    k = inputs.checked_k(k, len(segment) - (queries is None), queries is None)
+    is_direct = planner.plan(metric, segment.shape, count, k).method == "direct"
+    if not (count and is_direct and metric.spreads_nan) or segment.is_sparse:
+        inputs.check_finite(segment.rows, "rows")
+        return contents.nearest(queries, k, None, progress)
+    segment.settle(Prepared([direct := Direct(metric, segment.shape)]))
+    try:
+        return contents.nearest(queries, k, None, progress)
+    finally:
+        if direct.saw_non_finite:
+            inputs.check_finite(segment.rows, "rows")
