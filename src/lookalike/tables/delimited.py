@@ -21,7 +21,7 @@ from lookalike.tables.decoding import Decoder
 from lookalike.tables.layout import SAMPLE_ROWS, find_layout
 from lookalike.tables.numbers import has_long
 from lookalike.tables.options import MOST_CELL_CHARACTERS, ReadOptions
-from lookalike.tables.sources import Block, Natives, Source
+from lookalike.tables.sources import Block, Natives, Source, ahead
 
 SEPARATORS = ",;\t|"
 DIALECT_SAMPLE = 12_000  # characters
@@ -32,7 +32,7 @@ class _Split(NamedTuple):
     cells: pl.DataFrame
     lines: int  # that the cells take in the file
     rest: bytes  # an unfinished last row
-    trimmed: bool = False
+    simple: bool = False  # whether Polars found one row on each line
 
 
 class Delimited(Source):
@@ -69,20 +69,27 @@ class Delimited(Source):
                 _check_width(rows[place], len(rows[layout.header]), starts[place])
 
     def blocks(self, natives: Natives) -> Iterator[Block]:
-        size = self.path.stat().st_size
         line, rest = 1, b""
+        for block, padded, share in ahead(self._scanned(natives)):
+            if line < self.first_line:
+                skipped = list(islice(io.BytesIO(block), self.first_line - line))
+                line, block = line + len(skipped), block[sum(map(len, skipped)) :]
+            block = rest + block
+            split = self._split_quickly(block, natives()) or self._split_with_care(block, line)
+            trimmed = split.simple and not padded and not rest
+            line, rest = line + split.lines, split.rest
+            if rest and share == 1:
+                raise ValueError(_unclosed(line))
+            cells = _unguarded(split.cells) if b"'" in block or b"=" in block else split.cells
+            yield Block(cells, trimmed, share)
+
+    def _scanned(self, natives: Natives) -> Iterator[tuple[bytes, bool, float]]:
+        """Each block, whether it may have padded text, and the share of the file up to its end."""
+        size = self.path.stat().st_size
         with self._open() as (file, blocks):
             for block in blocks:
-                if line < self.first_line:
-                    skipped = list(islice(io.BytesIO(block), self.first_line - line))
-                    line, block = line + len(skipped), block[sum(map(len, skipped)) :]
-                block = rest + block
-                split = self._split_quickly(block, natives()) or self._split_with_care(block, line)
-                line, rest, share = line + split.lines, split.rest, min(file.tell() / size, 1)
-                if rest and share == 1:
-                    raise ValueError(_unclosed(line))
-                cells = _unguarded(split.cells) if b"'" in block or b"=" in block else split.cells
-                yield Block(cells, split.trimmed, share)
+                padded = all(natives()) or scanning.may_have_padding(block, self.separator)
+                yield block, padded, min(file.tell() / size, 1)
 
     @contextmanager
     def _open(self) -> Iterator[tuple[io.BufferedReader, Iterator[bytes]]]:
@@ -117,9 +124,7 @@ class Delimited(Source):
             texts = [column for column in cells if column.dtype == pl.String]
             if any((column.str.len_bytes() > MOST_CELL_CHARACTERS).any() for column in texts):
                 return None
-        trimmed = pl.String in cells.dtypes and lines == len(cells)
-        trimmed = trimmed and not scanning.may_have_padding(whole, self.separator)
-        return _Split(cells, lines, block[end:], trimmed)
+        return _Split(cells, lines, block[end:], simple=lines == len(cells))
 
     def _read_csv(self, block: bytes, dtypes: Sequence[pl.DataType | None]) -> pl.DataFrame | None:
         schema = {

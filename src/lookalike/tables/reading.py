@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import repeat
 from pathlib import Path
@@ -17,7 +17,7 @@ from lookalike.tables.columns import Column, Readings, decide_together
 from lookalike.tables.delimited import Delimited
 from lookalike.tables.names import match_columns
 from lookalike.tables.options import ReadOptions
-from lookalike.tables.sources import Source
+from lookalike.tables.sources import Source, ahead
 from lookalike.tables.values import as_kind
 
 STEPS = 1000  # of a progress bar
@@ -153,15 +153,10 @@ def _columns(source: Source, options: ReadOptions) -> list[Column]:
 
 def _read(source: Source, columns: list[Column]) -> Iterator[tuple[list[Readings], float]]:
     """Each block's readings, and the share of the file that is done."""
-    blocks = source.rows(lambda: [column.native for column in columns])
-    with closing(blocks), ThreadPoolExecutor(pl.thread_pool_size() + 1) as pool:
-        block, first = next(blocks), True
-        while block is not None:
-            # The next block is split meanwhile, once the first has shown the columns' types.
-            coming = None if first else pool.submit(next, blocks, None)
-            apply: Any = pool.map if len(block.cells) >= THREADED_ROWS else map
-            yield list(apply(Column.read, columns, block.cells, repeat(block.trimmed))), block.share
-            block, first = coming.result() if coming else next(blocks, None), False
+    with ThreadPoolExecutor(pl.thread_pool_size()) as pool:
+        for cells, trimmed, share in ahead(source.rows(lambda: [c.native for c in columns])):
+            apply: Any = pool.map if len(cells) >= THREADED_ROWS else map
+            yield list(apply(Column.read, columns, cells, repeat(trimmed))), share
 
 
 def _converted(source: Source, columns: list[Column]) -> Iterator[pl.DataFrame]:

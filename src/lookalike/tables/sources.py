@@ -4,8 +4,10 @@ import logging
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Generator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import polars as pl
 
@@ -16,6 +18,7 @@ from lookalike.tables.names import column_names, listed
 log = logging.getLogger(__name__)
 
 
+T = TypeVar("T")
 Natives = Callable[[], Sequence[pl.DataType | None]]  # the type that each column has had so far
 
 
@@ -41,7 +44,7 @@ class Source(ABC):
     def blocks(self, natives: Natives) -> Iterator[Block]:
         """Everything below the header."""
 
-    def rows(self, natives: Natives) -> Generator[Block, None, None]:
+    def rows(self, natives: Natives) -> Iterator[Block]:
         """Blocks of the table's own rows: no empty rows, repeats of the header, or footer."""
         for block in self.blocks(natives):
             cells = self._without_footer(block.cells) if block.share == 1 else block.cells
@@ -92,6 +95,20 @@ class Source(ABC):
         if not self._told:
             cells = listed(filter(None, row), 4)
             warnings.warn(f"{self.path.name}: left out {what} ({cells})", stacklevel=2)
+
+
+def ahead(items: Iterator[T]) -> Generator[T, None, None]:
+    """The same items, each made in a thread while the one before it is in use.
+
+    The first is used alone: it shows the columns' types, and a small file has no other.
+    """
+    yield from islice(items, 1)
+    with ThreadPoolExecutor(1) as pool:
+        item = next(items, None)
+        while item is not None:
+            coming = pool.submit(next, items, None)
+            yield item
+            item = coming.result()
 
 
 def as_rows(cells: pl.DataFrame) -> list[list[str]]:
