@@ -32,7 +32,6 @@ class ColumnEmbedding(nn.Module):
 
     def __init__(self, columns: int, size: int, ramps: int, categories: Mapping[int, int]) -> None:
         super().__init__()
-        check_count("ramps", ramps)
         levels = torch.zeros(columns, dtype=torch.int64)
         for column, count in categories.items():
             if column not in range(columns):

@@ -70,7 +70,7 @@ def input_dtype(model: nn.Module, rows: Tensor) -> torch.dtype:
     first = next(holders, None)
     if isinstance(first, nn.Embedding | nn.EmbeddingBag) and not rows.is_floating_point():
         return torch.int64
-    if hasattr(model, "fit_scales") or first is None:
+    if first is None or getattr(model, "takes_raw_columns", False):
         # A net that scales its own columns needs all their digits: 1.7e9 + 1 is no float32.
         return rows.dtype if rows.is_floating_point() else torch.float64
     return next(first.parameters()).dtype

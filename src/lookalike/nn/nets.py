@@ -22,6 +22,7 @@ class RowNet(nn.Module):
     batch, unless `fit_scales` has been called. They are part of the state dict.
     """
 
+    takes_raw_columns = True
     default_learning_rate = 1e-2
     default_weight_decay = 0.1
 
@@ -29,15 +30,19 @@ class RowNet(nn.Module):
         self,
         in_features: int,
         out_features: int,
-        size: int,
-        ramps: int | None,
         categories: Mapping[int, int] | None,
+        ramps: int | None,
+        sizes: dict[str, int],
     ) -> None:
         super().__init__()
-        check_count("out_features", out_features)
+        ramps = min(max(RAMPS_A_ROW // in_features, 2), MOST_RAMPS) if ramps is None else ramps
+        self.sizes = {**sizes, "ramps": ramps}  # the keywords that build this net again
+        for name, size in {"out_features": out_features, **self.sizes}.items():
+            check_count(name, size)
         self.in_features, self.out_features = in_features, out_features
-        self.ramps = min(max(RAMPS_A_ROW // in_features, 2), MOST_RAMPS) if ramps is None else ramps
-        self.columns = ColumnEmbedding(in_features, size, self.ramps, categories or {})
+        self.members, self.channels = sizes.get("members", 1), sizes["channels"]
+        size = self.members * self.channels
+        self.columns = ColumnEmbedding(in_features, size, ramps, categories or {})
         self.register_buffer("is_regressor", torch.tensor(False))
         self.register_buffer("output_centre", torch.zeros(out_features, dtype=torch.float64))
         self.register_buffer("output_scale", torch.ones(out_features, dtype=torch.float64))
@@ -104,6 +109,7 @@ class TableNet(RowNet):
         out_features: The number of classes, or of values to predict.
         categories: {column: number of levels}, for the columns that hold codes from 0.
         members, width, depth: How many MLPs, and their hidden layers' size and number.
+        channels: The size of each column's vector: by default up to 8, and less in a wide row.
         dropout: The chance that training hides a column of a row.
         ramps: The most pieces in the learned function of a number.
     """
@@ -119,17 +125,17 @@ class TableNet(RowNet):
         members: int = 4,
         width: int = 128,
         depth: int = 2,
+        channels: int | None = None,
         dropout: float = 0.05,
         ramps: int | None = None,
     ) -> None:
-        sizes = {"in_features": in_features, "members": members, "width": width, "depth": depth}
-        for name, size in sizes.items():
-            check_count(name, size)
-        size = min(max(128 // in_features, 1), 8)
-        super().__init__(in_features, out_features, members * size, ramps, categories)
-        self.members, self.size, self.dropout = members, size, dropout
+        check_count("in_features", in_features)
+        channels = min(max(128 // in_features, 1), 8) if channels is None else channels
+        sizes = {"members": members, "width": width, "depth": depth, "channels": channels}
+        super().__init__(in_features, out_features, categories, ramps, sizes)
+        self.dropout = dropout
         self.gain = nn.Parameter(torch.zeros(members, in_features, 1, 1))
-        widths = [in_features * size] + [width] * depth
+        widths = [in_features * channels] + [width] * depth
         self.layers = nn.ModuleList(_Linears(members, *pair) for pair in pairwise(widths))
         self.output = _Linears(members, width, out_features)
 
@@ -139,11 +145,11 @@ class TableNet(RowNet):
         return (self._body(self._embed_columns(rows)) * reach).flatten(0, 1).t()
 
     def _body(self, columns: Tensor) -> Tensor:
-        columns = columns.reshape(self.in_features, self.members, self.size, -1).transpose(0, 1)
+        columns = columns.reshape(self.in_features, self.members, self.channels, -1).transpose(0, 1)
         gain = 1 + self.GAIN_SPEED * self.gain
         if self.training:  # whole columns are dropped: it beats dropping units, at a tenth the cost
             gain = gain * F.dropout(torch.ones_like(columns[0, :, :1]), self.dropout)
-        hidden = (gain * columns).reshape(self.members, self.in_features * self.size, -1)
+        hidden = (gain * columns).reshape(self.members, self.in_features * self.channels, -1)
         for layer in self.layers:
             hidden = layer(hidden).relu_()
         return hidden
@@ -181,7 +187,6 @@ class SeqOne(RowNet):
 
     WINDOWS = (2, 3, 4)
     HIDDEN = 64
-    members = 1
     default_learning_rate = 5e-3
 
     def __init__(
@@ -194,10 +199,9 @@ class SeqOne(RowNet):
         tokens: int = 32,
         ramps: int | None = None,
     ) -> None:
-        for name, size in {"seq_len": seq_len, "channels": channels, "tokens": tokens}.items():
-            check_count(name, size)
-        super().__init__(seq_len, out_features, channels, ramps, categories)
-        self.seq_len, self.channels = seq_len, channels
+        check_count("seq_len", seq_len)
+        sizes = {"channels": channels, "tokens": tokens}
+        super().__init__(seq_len, out_features, categories, ramps, sizes)
         self.group = math.ceil(seq_len / tokens)
         self.tokens = math.ceil(seq_len / self.group)
         self.convolutions = nn.ModuleList(nn.Conv1d(channels, channels, w) for w in self.WINDOWS)
@@ -215,7 +219,7 @@ class SeqOne(RowNet):
         for width, convolution in zip(self.WINDOWS, self.convolutions, strict=True):
             related = related + convolution(F.pad(features, ((width - 1) // 2, width // 2))).relu()
         if self.group > 1:
-            padded = F.pad(related, (0, self.tokens * self.group - self.seq_len))
+            padded = F.pad(related, (0, self.tokens * self.group - self.in_features))
             related = F.avg_pool1d(padded, self.group)
         tokens = related.transpose(1, 2) + self.position
         queries, keys, values = self.attention(F.layer_norm(tokens, [self.channels])).chunk(3, 2)

@@ -35,8 +35,6 @@ def predict_proba(
     dict) serve for this call only. A batch has at most `batch_size` rows, and fewer where that
     many would take much memory; 0 means one batch. The module is left as it was found.
     """
-    if getattr(model, "is_regressor", False) and weights is None:
-        raise ValueError("this net was trained to predict numbers, not classes: use `predict`")
     return _predict(model, X, weights, batch_size, progress, _probabilities)
 
 
@@ -63,6 +61,8 @@ def _predict(
     check_count("batch_size", batch_size, least=0)
     rows = as_rows(X, "X")
     with _borrowed(model, weights), evaluating(model):
+        if finish and getattr(model, "is_regressor", False):
+            raise ValueError("this net was trained to predict numbers, not classes: use `predict`")
         result = Runner(model).run(rows, batch_size, progress, finish)
     if where := first_non_finite(result, "the result"):
         cause = first_non_finite(rows, "X") or "the module's weights or sums are not finite"
