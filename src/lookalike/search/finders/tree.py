@@ -106,7 +106,7 @@ def _level_shapes(count: int, width: int) -> list[tuple[int, int, int, int]]:
 def _kd_order(points: np.ndarray) -> np.ndarray:
     """Halve the points a level at a time, until the stretches can be handed out whole."""
     items = np.arange(len(points))
-    seconds_each = 6e-9 * np.log2(len(points) + 1)
+    seconds_each = 6e-9 * len(points).bit_length()
     count = threads.threads_for(seconds_each * len(points))
     stretches = [(0, len(points))]
 
