@@ -1,7 +1,7 @@
 """The answers of `lookalike search`, a batch of queries at a time."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -10,7 +10,7 @@ import polars as pl
 
 from lookalike.cli.options import Reading
 from lookalike.cli.output import TERMINAL_ROWS, note
-from lookalike.cli.rows import is_array, load_array
+from lookalike.cli.rows import engine, is_array, load_array
 from lookalike.cli.terminal import show
 from lookalike.models.neighbours import neighbour_lines, own_neighbours
 from lookalike.progress import track
@@ -34,12 +34,16 @@ class Question(NamedTuple):
     brief: bool
     reading: Reading
 
+    def neighbours(self, index: "Index | TableIndex") -> int:
+        """Unless k was asked for, a table of few rows gives all that it has."""
+        return self.k or max(1, min(USUAL_K, len(index) - (self.queries is None)))
+
 
 def answers(
     index: "Index | TableIndex", question: Question, batch: int | None = None
-) -> Iterator[pl.DataFrame]:
+) -> Generator[pl.DataFrame, None, None]:
     """The result in pieces, each for `batch` queries, so that memory stays bounded."""
-    k = _k(index, question)
+    k = question.neighbours(index)
     width = 4 if isinstance(index, Index) or question.brief else 4 + 2 * index.rows.width
     batch = batch or max(1, min(MOST_BATCH_QUERIES, BATCH_CELLS // (k * width)))
     if question.queries is None:
@@ -58,20 +62,20 @@ def answers(
 
 def show_answers(index: "Index | TableIndex", question: Question) -> None:
     """Print the first queries' neighbours, each group below the query's own row."""
-    count = max(1, TERMINAL_ROWS // _k(index, question))
-    if not isinstance(index, Index):
-        count = min(count, SHOWN_QUERIES)
-    count = max(count, len(question.rows) + len(question.ids))
-    pieces = answers(index, question, count + 1)
-    lines = next(pieces)
-    pieces.close()  # type: ignore[attr-defined]
-    groups = list(lines.iter_slices(_k(index, question)))
-    if lines.width == 4 or not groups:
-        show(lines.head(count * _k(index, question)))
+    k = question.neighbours(index)
+    count = (
+        TERMINAL_ROWS // k if isinstance(index, Index) else min(TERMINAL_ROWS // k, SHOWN_QUERIES)
+    )
+    count = max(count, 1, len(question.rows) + len(question.ids))
+    with closing(answers(index, question, count + 1)) as pieces:
+        lines = next(pieces)
+    shown = lines.head(count * k)
+    if isinstance(index, Index) or lines.width == 4:
+        show(shown)
     else:
-        for group in groups[:count]:
-            _show_group(group, index.rows.columns)  # type: ignore[union-attr]
-    if len(groups) > count:
+        for group in shown.iter_slices(k):
+            _show_group(group, index.rows.columns)
+    if len(lines) > len(shown):
         note(f"These are the first {count} queries. Use -o FILE for all of them.")
 
 
@@ -93,21 +97,15 @@ def _show_group(lines: pl.DataFrame, names: list[str]) -> None:
     show(pl.DataFrame(columns), keys=2, marked=[0])
 
 
-def _k(index: "Index | TableIndex", question: Question) -> int:
-    """Unless k was asked for, a table of few rows gives all that it has."""
-    return question.k or max(1, min(USUAL_K, len(index) - (question.queries is None)))
-
-
 def _for_own_rows(
     index: "Index | TableIndex", question: Question, k: int, batch: int
 ) -> Iterator[pl.DataFrame]:
-    if isinstance(index, Index):
-        if question.ids:
+    named: list[int] = []
+    if question.ids:
+        if isinstance(index, Index):
             raise ValueError("--like needs a table with an --id column. Vectors take --row.")
-        rows = question.rows or index.row_numbers
-    else:
-        named = index.rows_named(question.ids) if question.ids else []
-        rows = [*question.rows, *named] or index.index.row_numbers
+        named = index.rows_named(question.ids)
+    rows = [*question.rows, *named] or engine(index).row_numbers
     with track(True, "Searching", len(rows)) as advance:
         for start in range(0, len(rows), batch):
             some = rows[start : start + batch]
@@ -124,7 +122,7 @@ def _batches(
     if not is_array(path):
         options = {**reading, "batch_rows": batch, "progress": True}
         if isinstance(index, Index):
-            yield from read_batches(path, other_kind="number", **options)
+            yield from read_batches(path, **options)
         else:
             yield from index.schema.read_batches(path, index.read_as, **options)
         return

@@ -7,7 +7,7 @@ import typer
 
 from lookalike.cli.options import Ignore, Reading, Threads
 from lookalike.cli.output import check_output, note
-from lookalike.cli.rows import Id, Metric, Power, Raw, Target, open_rows, save_rows
+from lookalike.cli.rows import Id, Metric, Power, Raw, Target, engine, open_rows
 
 
 def index(
@@ -35,5 +35,8 @@ def index(
     check_output(output, rows)
     settings = {"metric": metric, "p": p, "id": id, "ignore": ignore, "target": target, "raw": raw}
     built = open_rows(rows, threads, reading, **settings)
-    save_rows(built, output)
+    vectors = engine(built).prepare()
+    # Raw numbers with nothing to show beside them need no more than their columns' names.
+    plain = built is vectors or built.rows.width == 0  # type: ignore[union-attr]
+    (vectors if plain else built).save(output)
     note(f"Wrote an index of {len(built):,} rows to {output}.")

@@ -40,8 +40,9 @@ def open_rows(
 ) -> "Index | TableIndex":
     """Build or load an index. `settings` are for `TableIndex.build`, and None if not given."""
     from lookalike import storage
-    from lookalike.search import Index, set_threads
+    from lookalike.search import Index, announce_compiling, set_threads
 
+    announce_compiling()
     if threads is not None:
         set_threads(threads)
     given = {
@@ -69,15 +70,9 @@ def open_rows(
     return table
 
 
-def save_rows(rows: "Index | TableIndex", path: Path) -> None:
-    """Raw numbers are saved as a plain index, with the columns' names and ids as a part of it."""
-    from lookalike import storage
-
-    record = rows.to_record()
-    if record.kind == "table-index" and "encoder" not in record.parts:
-        table, record = record, record.parts.pop("index")
-        record.parts["table"] = table
-    storage.save(path, record)
+def engine(rows: "Index | TableIndex") -> "Index":
+    """The index of coordinates that does the searching."""
+    return getattr(rows, "index", rows)  # type: ignore[arg-type]
 
 
 def is_array(path: Path) -> bool:
@@ -99,22 +94,11 @@ def load_array(path: Path) -> "np.ndarray":
 
 def _load(path: Path) -> "Index | TableIndex":
     from lookalike import storage
-    from lookalike.search import Index
+    from lookalike.loading import load
 
-    record = storage.load(path)
-    if record.kind not in ("index", "table-index"):
-        raise ValueError(
-            f"{path} holds a {record.kind}, not an index. `lookalike index` makes one."
-        )
-    with storage.reading(path):
-        if record.kind == "index" and "table" not in record.parts:
-            return Index.from_record(record)
-        from lookalike.models import TableIndex
-
-        if record.kind == "index":
-            index, record = record, record.parts.pop("table")
-            record.parts["index"] = index
-        return TableIndex.from_record(record)
+    if (kind := storage.load(path).kind) not in ("index", "table-index"):
+        raise ValueError(f"{path} holds a {kind}, not an index. `lookalike index` makes one.")
+    return load(path)
 
 
 def _refuse(options: list[str], reason: str) -> None:

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from lookalike.cli.options import Ignore, Output, Reading, Threads
-from lookalike.cli.output import check_output, emitter
-from lookalike.cli.rows import Id, Metric, Power, Raw, Target, open_rows
+from lookalike.cli.output import check_output, emitter, note
+from lookalike.cli.rows import Id, Metric, Power, Raw, Target, engine, open_rows
 
 
 def search(
@@ -39,6 +39,7 @@ def search(
     brief: Annotated[
         bool, typer.Option("--brief", help="Of a table's columns, write only the id and target.")
     ] = False,
+    plan: Annotated[bool, typer.Option("--plan", help="Say how the rows were searched.")] = False,
     threads: Threads = None,
     output: Output = None,
     *,
@@ -64,8 +65,10 @@ def search(
     if output is None and sys.stdout.isatty():
         index = open_rows(rows, threads, reading, **settings)
         show_answers(index, question)
-        return
-    with emitter(output) as write:
-        index = open_rows(rows, threads, reading, **settings)
-        for lines in answers(index, question):
-            write(lines)
+    else:
+        with emitter(output) as write:
+            index = open_rows(rows, threads, reading, **settings)
+            for lines in answers(index, question):
+                write(lines)
+    if plan:
+        note(engine(index).plan(question.neighbours(index)))

@@ -10,7 +10,7 @@ import polars as pl
 from lookalike import storage
 from lookalike.models.neighbours import neighbour_lines, own_neighbours
 from lookalike.progress import Progress
-from lookalike.search import Index
+from lookalike.search import Index, metric_name
 from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
 from lookalike.tables.encoding import Encoder, require_features
 from lookalike.tables.names import as_names, column_names, listed
@@ -55,7 +55,7 @@ class TableIndex:
         """
         if raw and target is not None:
             raise ValueError("raw numbers are compared as they are, so a target has no use")
-        if not raw and metric in RAW_METRICS:
+        if not raw and metric_name(metric) in RAW_METRICS:
             raise ValueError(f"{metric} needs the numbers as they are: use --raw (raw=True)")
         unused = [*as_names(id), *as_names(ignore)]
         frame = read_for_schema(table, unused, kinds, progress=progress, **reading)
@@ -179,7 +179,7 @@ def _all_numbers(schema: Schema, frame: pl.DataFrame) -> Schema:
     return Schema(schema.kinds | dict.fromkeys(schema.features, "number"), schema.gaps)
 
 
-def _coordinates(features: pl.DataFrame, encoder: Encoder | None) -> np.ndarray:
+def _coordinates(features: pl.DataFrame, encoder: Encoder | None) -> np.ndarray | pl.DataFrame:
     if encoder is not None:
         return encoder.transform(features)
     for column in features:
@@ -188,4 +188,4 @@ def _coordinates(features: pl.DataFrame, encoder: Encoder | None) -> np.ndarray:
                 f"column {column.name!r} is empty in row {column.is_null().arg_max():,}, and "
                 "numbers taken as they are can have no gaps"
             )
-    return features.to_numpy(order="c")
+    return features

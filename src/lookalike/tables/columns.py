@@ -39,7 +39,8 @@ class Column:
     """What is known so far of one column. Call `read` on every block, then `decide`."""
 
     def __init__(self, name: str, kind: str | None, options: ReadOptions) -> None:
-        self.name, self.kind, self.gaps = name, kind, options.gaps
+        self.name, self.kind = name, kind
+        self.gaps, self.decimal = options.gaps, options.decimal
         self.forms = list(FORMS[kind])
         if options.decimal:
             self._keep_only(options.decimal, numbers.MARKS)
@@ -199,7 +200,7 @@ class Column:
 
 def decide_together(columns: Sequence[Column], separator: str | None = None) -> None:
     """Decide each column's form. What one column proves about a file holds for the others."""
-    proven = {column.rivals[0] for column in columns if len(column.rivals) == 1}
+    proven = {c.rivals[0] for c in columns if len(c.rivals) == 1 and c.rivals != [c.decimal]}
     families = (proven & {*numbers.MARKS}, proven & {*dates.ORDERS})
     preferred = [form for family in families if len(family) == 1 for form in family]
     for column in columns:

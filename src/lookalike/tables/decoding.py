@@ -11,6 +11,7 @@ from lookalike.tables.options import MOST_LINE_BYTES
 
 FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 16 << 20
+LAST_BLOCK_BYTES = 1 << 16  # at least, so that a footer lies within it
 SAMPLE_BYTES = 1 << 16
 
 _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|(?s:.{0,400}?)(?:[^\0]\0){3}")
@@ -80,9 +81,9 @@ class Decoder:
 def _read_lines(file: BufferedReader, size: int) -> bytes:
     """About `size` bytes, up to a line's end. The file's last lines are never a block alone."""
     start = file.tell()
-    if file.seek(0, SEEK_END) - start > size + SAMPLE_BYTES:
+    if file.seek(0, SEEK_END) - start > size + LAST_BLOCK_BYTES:
         file.seek(start + size)
-        file.readline(SAMPLE_BYTES // 2)
+        file.readline(LAST_BLOCK_BYTES // 2)
     end = file.tell()
     file.seek(start)
     return file.read(end - start)

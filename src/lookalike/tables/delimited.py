@@ -8,7 +8,6 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -25,6 +24,7 @@ from lookalike.tables.sources import Block, Natives, Source, ahead
 
 SEPARATORS = ",;\t|"
 DIALECT_SAMPLE = 12_000  # characters
+_GUARDED = re.compile(r"""(?s)^="([^"]*)"$|^'([0-9]+|'*\s*[-=+@\t\r].*)$""")
 _END = "\0\n"  # a last line, which a quote that is still open will swallow
 
 
@@ -41,7 +41,8 @@ class Delimited(Source):
     def __init__(self, path: Path, options: ReadOptions) -> None:
         self.path = path
         self.decoder = Decoder(path.name, options.encoding)
-        with self._open() as (_, blocks):
+        with path.open("rb") as file:
+            blocks = self.decoder.lines(file)
             first = next(blocks, b"").decode()
             if len(lines := _split_lines(first)) < 3:
                 lines += _split_lines(next(blocks, b"").decode())
@@ -63,6 +64,8 @@ class Delimited(Source):
         starts = [line for line, _ in records] + [len(lines) + 1]
         layout = find_layout(rows, starts, options.header)
         self.first_line = starts[layout.start]
+        if layout.header is not None:
+            rows[layout.header] = [_GUARDED.sub(r"\1\2", cell) for cell in rows[layout.header]]
         self._name_columns(rows, starts, layout)
         if layout.header is not None:
             for place in range(layout.start, len(rows)):
@@ -86,23 +89,10 @@ class Delimited(Source):
     def _scanned(self, natives: Natives) -> Iterator[tuple[bytes, bool, float]]:
         """Each block, whether it may have padded text, and the share of the file up to its end."""
         size = self.path.stat().st_size
-        with self._open() as (file, blocks):
-            for block in blocks:
+        with self.path.open("rb") as file:
+            for block in self.decoder.lines(file):
                 padded = all(natives()) or scanning.may_have_padding(block, self.separator)
                 yield block, padded, min(file.tell() / size, 1)
-
-    @contextmanager
-    def _open(self) -> Iterator[tuple[io.BufferedReader, Iterator[bytes]]]:
-        try:
-            with self.path.open("rb") as file:
-                yield file, self.decoder.lines(file)
-        except UnicodeError as error:
-            place = getattr(error, "start", 0)
-            near = getattr(error, "object", b"")[max(0, place - 20) : place + 20]
-            raise ValueError(
-                f"it is not {self.decoder.encoding} text throughout (near {near!r}). "
-                "Name its encoding with --encoding (encoding= in Python)."
-            ) from None
 
     def _split_quickly(self, block: bytes, natives: Sequence[pl.DataType | None]) -> _Split | None:
         quoted = b'"' in block
@@ -226,5 +216,4 @@ def _unguarded(cells: pl.DataFrame) -> pl.DataFrame:
     """Remove what exporters put around text to keep it text in Excel: ="007", '007, '=x."""
     texts = [(place, column) for place, column in enumerate(cells) if column.dtype == pl.String]
     guarded = [n for n, c in texts if (c.str.starts_with("'") | c.str.starts_with('="')).any()]
-    pattern = r"""(?s)^="([^"]*)"$|^'([0-9]+|'*[-=+@\t\r].*)$"""
-    return cells.with_columns(pl.nth(guarded).str.replace(pattern, "$1$2"))
+    return cells.with_columns(pl.nth(guarded).str.replace(_GUARDED.pattern, "$1$2"))

@@ -55,9 +55,7 @@ def _from_columns(names: list[Any], columns: list[Any]) -> pl.DataFrame:
     """Single values are the columns of one row."""
     if all(isinstance(column, str) or not isinstance(column, Sized) for column in columns):
         columns = [[value] for value in columns]
-    labels = [str(name) for name in names]
-    if "" in labels or len(set(labels)) < len(labels):
-        labels = column_names(labels)
+    labels = column_names(map(str, names))
     series = [as_column(column, label) for column, label in zip(columns, labels, strict=True)]
     if uneven := [column for column in series if len(column) != len(series[0])]:
         raise ValueError(

@@ -34,8 +34,7 @@ class Layout:
 def find_layout(rows: Sequence[Row], lines: Sequence[int], header: int | None) -> Layout:
     """Find the header, unless `header` gives its line. `lines` are the rows' line numbers."""
     filled = [sum(map(bool, row)) for row in rows]
-    most = max(filled, default=0)
-    if not most:
+    if not any(filled):
         raise ValueError("it is empty")
     if (width := max(map(len, rows))) > MOST_COLUMNS:
         raise ValueError(f"it has {width:,} columns, and the limit is {MOST_COLUMNS:,}")
@@ -46,17 +45,24 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], header: int | None) -
             raise ValueError(f"no row starts on line {header}, so it cannot be the header")
         place = lines.index(header)
         return _below(place, _Shapes(rows, place))
-    full = [place for place, count in enumerate(filled) if _is_full(rows[place], count, most)]
+    usual = _usual_count(filled)
+    full = [place for place, count in enumerate(filled) if _is_full(rows[place], count, usual)]
     shapes = _Shapes(rows, full[0])
-    if not shapes.typed or _counts_columns(rows[full[0]], rows[full[0] + 1 :]):
+    if _counts_columns(rows[full[0]], rows[full[0] + 1 :]):
+        return Layout(full[0], full[0] + 1)
+    if not any(filled[full[0] + 1 :]) and 2 * shapes.values(full[0]) > usual:
+        return Layout(None, full[0])
+    if not shapes.typed:
         return Layout(full[0], full[0] + 1)
     data = next(place for place in range(full[0], len(rows) + 1) if shapes.is_data(place, full[0]))
-    labels = [p for p in range(data) if 2 * filled[p] > most and not shapes.is_data(p, p)]
+    labels = [
+        p for p in range(data) if (p in full or 2 * filled[p] > usual) and not shapes.is_data(p, p)
+    ]
     if not labels:
         while data and filled[data - 1] and shapes.is_data(data - 1, data - 1):
             data -= 1
         return Layout(None, data)
-    return _below(_header_among(labels, rows, lines), shapes)
+    return _below(_header_among(labels, shapes, lines), shapes)
 
 
 def footer_start(rows: Sequence[Row]) -> int:
@@ -103,6 +109,9 @@ class _Shapes:
         fits = [shape == self.typed[n] for n, shape in enumerate(row) if shape and n in self.typed]
         return sum(fits), len(fits) - sum(fits)
 
+    def values(self, place: int) -> int:
+        return sum(shape in ("number", "date") for shape in self.shapes[place])
+
     def is_labels(self, place: int) -> bool:
         """Whether a row has no value, and only units or dashes where the values belong."""
         fits, misfits = self.agreement(place)
@@ -127,11 +136,19 @@ def _shape(cell: str) -> str:
     return "date" if dates.date_format(cell) or dates.time_format(cell) else "word"
 
 
-def _is_full(row: Row, filled: int, most: int) -> bool:
+def _usual_count(filled: list[int]) -> int:
+    """How many cells a row of the table fills. Many short titles do not outvote a few rows of
+    the table, nor does one row that is too long outvote the rest."""
+    counts = [count for count in filled if count]
+    votes = Counter(counts[:-1] or counts)
+    return max(votes, key=lambda count: votes[count] * count**2)
+
+
+def _is_full(row: Row, filled: int, usual: int) -> bool:
     """Whether a row spans the table. pandas leaves the index's name blank; "Name:" is a title."""
-    if filled < most and row and row[0].endswith((":", "：")):
+    if not filled or (filled < usual and row[0].endswith((":", "："))):
         return False
-    return filled >= 0.75 * most or (filled == most - 1 and len(row) > 1 and not row[0])
+    return filled >= 0.75 * usual or (filled == usual - 1 and not row[0])
 
 
 def _counts_columns(row: Row, below: Sequence[Row]) -> bool:
@@ -147,16 +164,16 @@ def _counts_columns(row: Row, below: Sequence[Row]) -> bool:
     return counts(row) and not two_small and not any(map(counts, below[:8]))
 
 
-def _header_among(labels: list[int], rows: Sequence[Row], lines: Sequence[int]) -> int:
+def _header_among(labels: list[int], shapes: _Shapes, lines: Sequence[int]) -> int:
     """Of the rows of words above the data, the one that names the most columns."""
+    rows = shapes.rows
     names = {place: len({*rows[place]} - {""}) for place in labels}
     best = [place for place in labels if names[place] == max(names.values())]
     best = [place for place in best if not rows[place][0].endswith((":", "："))] or best
     apart = [b for a, b in pairwise(best) if not all(map(any, rows[a:b]))]
     best = [place for place in best if place >= max(apart, default=0)]
-    rivals = [place for place in best if rows[place] != rows[best[0]]]
-    # In one or two columns, a second row of words is more likely a stray value.
-    if rivals and names[best[0]] > 2:
+    # One word among numbers is more likely a stray value than a second header.
+    if rivals := [p for p in best if rows[p] != rows[best[0]] and shapes.agreement(p)[1] > 1]:
         raise ValueError(
             f"lines {lines[best[0]]} and {lines[rivals[0]]} both look like the header "
             f"({listed(rows[best[0]], 3)}; {listed(rows[rivals[0]], 3)}). "

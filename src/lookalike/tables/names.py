@@ -18,6 +18,8 @@ def as_names(names: str | Iterable[str] | None) -> list[str]:
 def column_names(header: Iterable[str]) -> list[str]:
     """Distinct names for a header's cells. Blanks and repeats are named as Polars names them."""
     cells = [unicodedata.normalize("NFC", re.sub(r"\s*[\r\n]\s*", " ", cell)) for cell in header]
+    # Polars would take these two for a pattern over the other columns' names.
+    cells = [f"{cell}_" if re.fullmatch(r"\*|\^.*\$", cell) else cell for cell in cells]
     taken, repeats = set(cells), dict.fromkeys(cells, -1)
     names = []
     for place, cell in enumerate(cells, 1):

@@ -2,7 +2,6 @@
 
 import math
 import re
-import unicodedata
 from functools import cache
 
 import polars as pl
@@ -12,12 +11,16 @@ EXACT_DIGITS = 15  # a float64, and Excel, change longer whole numbers
 
 _CURRENCY = r"(?:US|HK|NT|[ACRS])?\$|[¥€£₹₩₽元]|RMB|CNY|USD|EUR"
 _UNIT = r"°?[^\W\d_]{1,6}(?:/[^\W\d_]{1,6})?[23]?"
+# Full-width characters and fixed spaces. Unicode's own folding would make 102 of 10².
+_NARROW = {chr(code + 0xFEE0): chr(code) for code in range(0x21, 0x7F)}
+_NARROW |= {"￥": "¥", "￡": "£"} | dict.fromkeys("\xa0\u2009\u202f\u3000", " ")
+_TO_NARROW = str.maketrans(_NARROW)
 _GROUP = {".": "[,'’ ]", ",": "[.'’ ]"}
 
 
 def looks_like_number(value: str, mark: str, units: bool = False) -> bool:
     """A quick test of one cell, which every cell that `floats` reads will pass."""
-    return bool(_pattern(mark, units).match(unicodedata.normalize("NFKC", value)))
+    return bool(_pattern(mark, units).match(value.translate(_TO_NARROW)))
 
 
 def plain_floats(text: pl.Series) -> pl.Series:
@@ -51,7 +54,7 @@ def floats(text: pl.Series, mark: str, units: bool = False) -> pl.Series:
 
 
 def _written_floats(text: pl.Series, mark: str, units: bool) -> pl.Series:
-    parts = text.str.normalize("NFKC").str.extract_groups(_pattern(mark, units).pattern)
+    parts = text.str.replace_many(_NARROW).str.extract_groups(_pattern(mark, units).pattern)
     size = pl.col("size").str.replace_all(_GROUP[mark], "").str.replace(",", ".", literal=True)
     minuses = pl.sum_horizontal(pl.col("open", "minus", "inner_minus", "last_minus").is_not_null())
     unit = pl.coalesce("before", "after")

@@ -200,6 +200,12 @@ def _naming(path: Path) -> Iterator[None]:
     """Say which file a fault is in."""
     try:
         yield
+    except UnicodeDecodeError as error:
+        near = error.object[max(0, error.start - 20) : error.start + 20]
+        raise ValueError(
+            f"cannot read {path}: it is not {error.encoding} text throughout (near {near!r}). "
+            "Name its encoding with --encoding (encoding= in Python)."
+        ) from None
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from None
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:

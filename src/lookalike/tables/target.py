@@ -8,7 +8,9 @@ import numpy as np
 import polars as pl
 
 from lookalike.tables.frames import as_column
+from lookalike.tables.kinds import NEARLY_ALL, infer_kind
 from lookalike.tables.names import listed, warn_of_twins
+from lookalike.tables.options import ReadOptions
 from lookalike.tables.values import as_numbers, as_text
 
 TASKS = ("binary", "multiclass", "regression")
@@ -43,6 +45,8 @@ class Target:
         if task not in ("auto", "classification", *TASKS):
             raise ValueError(f"task is 'auto', 'classification' or 'regression', not {task!r}")
         column = _labels(column, getattr(column, "name", None) or "target")
+        if task == "auto" and column.dtype == pl.String and _spells_quantity(column):
+            column = _labels(as_numbers(column), column.name)
         if task == "regression" or (task == "auto" and positive is None and _is_quantity(column)):
             if positive is not None:
                 raise ValueError("a regression has no positive class")
@@ -52,6 +56,11 @@ class Target:
             raise ValueError(
                 f"the target {column.name!r} needs at least two classes, "
                 f"and holds {'only ' + listed(classes) if len(classes) else 'no rows'}"
+            )
+        if len(classes) > max(MOST_NUMBERED_CLASSES, NEARLY_ALL * len(column)):
+            raise ValueError(
+                f"the target {column.name!r} has {len(classes):,} classes in {len(column):,} "
+                "rows, so there is nothing to learn from. Is it an identifier?"
             )
         if classes.dtype == pl.String:
             warn_of_twins(column.name, classes)
@@ -138,6 +147,11 @@ def _labels(values: Any, name: str) -> pl.Series:
             f"row {column.is_null().arg_max()}. Fill them in or remove those rows."
         )
     return column
+
+
+def _spells_quantity(text: pl.Series) -> bool:
+    many = text.n_unique() > MOST_NUMBERED_CLASSES
+    return many and infer_kind(text, ReadOptions()) == "number"
 
 
 def _is_quantity(column: pl.Series) -> bool:
