@@ -25,12 +25,19 @@ def neighbour_lines(queries: np.ndarray, distances: np.ndarray, rows: np.ndarray
 
 def own_neighbours(index: "Index", rows: Sequence[int] | np.ndarray, k: int) -> pl.DataFrame:
     """The lines for some of an index's own rows, each among the others."""
-    numbers, live = np.asarray(rows, np.int64), index.row_numbers
-    places = np.searchsorted(live, numbers).clip(max=len(live) - 1)
-    if (absent := numbers[live[places] != numbers]).size:
-        raise ValueError(f"there is no row {absent[0]}: rows go from {live[0]} to {live[-1]}")
-    if not 1 <= k < len(live):
-        raise ValueError(f"k is {k}, and each row has {len(live) - 1:,} others")
+    numbers = np.asarray(rows)
+    absent = (numbers < 0) | (numbers >= index.next_number)
+    if not absent.any():
+        places = numbers = numbers.astype(np.int64)
+        if len(index) < index.next_number:  # some rows were removed
+            live = index.row_numbers
+            places, absent = np.searchsorted(live, numbers), ~np.isin(numbers, live)
+    if absent.any():
+        raise ValueError(
+            f"there is no row {numbers[absent][0]} among the {len(index):,}, which count from 0"
+        )
+    if not 1 <= k < len(index):
+        raise ValueError(f"k is {k}, and each row has {len(index) - 1:,} others")
     distances, found = index.search(index.rows[places], k + 1)
     # A row with more than k copies before it does not find itself: then the last one goes.
     others = found != numbers[:, None]

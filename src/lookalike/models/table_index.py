@@ -1,6 +1,7 @@
 """A table's rows, kept with their encoder, for finding the ones that look like a query."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -159,10 +160,18 @@ class TableIndex:
             if brief and column.name not in (self.id, self.target):
                 continue
             if column.name in asked:
-                own = queries[column.name].gather(lines["query"])
+                own = _typed_like(queries[column.name], column).gather(lines["query"])
                 columns.append(own.alias(f"query_{column.name}"))
             columns.append(column.gather(lines["row"]))
         return pl.DataFrame(dict(zip(column_names(c.name for c in columns), columns, strict=True)))
+
+
+def _typed_like(column: pl.Series, model: pl.Series) -> pl.Series:
+    """A column in another's type where that changes nothing, so that 40.0 is shown as 40."""
+    with suppress(pl.exceptions.PolarsError):
+        if (typed := column.cast(model.dtype)).cast(column.dtype).equals(column):
+            return typed
+    return column
 
 
 def _all_numbers(schema: Schema, frame: pl.DataFrame) -> Schema:
