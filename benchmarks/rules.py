@@ -1,21 +1,25 @@
 """Mined rules against the best leaves of a depth-3 tree: test F1, and time.
 
-python -m benchmarks.rules [main] [other] [large] [report]
+python -m benchmarks.rules [main] [other] [large] [trees] [report]
 """
 
+import io
 import sys
 import tempfile
 import time
+import timeit
 from pathlib import Path
 
 import numpy as np
 import polars as pl
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import f1_score
-from sklearn.tree import DecisionTreeClassifier
+from sklearn.tree import DecisionTreeClassifier, plot_tree
 
 from benchmarks import data, tabular
 from benchmarks.payments import TARGET, payments
-from lookalike.rules import mine_rules
+from lookalike.rules import draw_tree, mine_rules, tree_rules
 
 MAIN = ("ibm-aml", "adult", "bank")
 OTHER = ("credit", "letter", "housing", *tabular.OTHER)
@@ -76,6 +80,30 @@ def large(rows: int = 5_000_000) -> None:
     print(f"{rules}\n{rows:,} rows in {time.perf_counter() - start:.1f} s")
 
 
+def trees() -> None:
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+
+    X, y = load_breast_cancer(return_X_y=True)
+    tree = DecisionTreeClassifier(max_depth=3, min_samples_leaf=30, random_state=0).fit(X, y)
+    rows, labels = data.standardised("credit")
+    forest = RandomForestClassifier(100, max_depth=8, random_state=0, n_jobs=-1).fit(rows, labels)
+
+    def plotted() -> None:
+        figure = FigureCanvasAgg(Figure()).figure
+        plot_tree(tree, filled=True, ax=figure.subplots())
+        figure.savefig(io.BytesIO(), format="svg")
+
+    jobs = {
+        "draw_tree": lambda: draw_tree(tree, X, y).svg,
+        "plot_tree": plotted,
+        "tree_rules": lambda: tree_rules(tree, X, y),
+        "tree_rules, 100 trees of depth 8 on credit": lambda: tree_rules(forest, rows, labels),
+    }
+    for name, job in jobs.items():
+        print(f"{name}: {min(timeit.repeat(job, number=1, repeat=2)):.3f} s")
+
+
 def report() -> None:
     from lookalike.models.report import write_report
 
@@ -89,6 +117,6 @@ def report() -> None:
 
 if __name__ == "__main__":
     parts = {"main": lambda: compare(MAIN), "other": lambda: compare(OTHER)}
-    parts |= {"large": large, "report": report}
+    parts |= {"large": large, "trees": trees, "report": report}
     for part in sys.argv[1:] or parts:
         parts[part]()

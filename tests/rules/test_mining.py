@@ -196,3 +196,11 @@ def test_polars_and_sql_know_the_tables_own_spellings():
     assert frame.select(rules.to_polars()).to_series().to_list() == expected
     for run in (in_sqlite, in_duckdb):
         assert list(map(bool, run(rules.to_sql(), frame))) == expected
+
+
+def test_levels_with_one_positive_are_not_learned_by_heart():
+    rng = np.random.default_rng(0)
+    banks = [f"b{n}" for n in rng.integers(0, 5000, 20_000)]
+    frame = pl.DataFrame({"bank": banks, "x": rng.integers(0, 500, 20_000)})
+    frame = frame.with_columns(y=(pl.col("x") == 0) | pl.Series(rng.random(20_000) < 0.001))
+    assert list(map(str, la.mine_rules(frame, "y"))) == ["x <= 0"]

@@ -9,6 +9,8 @@ from lookalike.rules.conditions import Condition
 from lookalike.rules.cuts import GAP, OTHER, CutCounter
 from lookalike.rules.thresholds import ordered_values, split_between
 
+CHANCE_HITS = 2  # among thousands of levels, this many positives in one say nothing
+
 
 @dataclass(frozen=True, eq=False)
 class OrderedBins:
@@ -50,7 +52,7 @@ class OrderedBins:
 
 @dataclass(frozen=True, eq=False)
 class LevelBins:
-    """One bin for each of the commonest levels, and one for all the rest."""
+    """One bin for each of the levels commonest in either class, and one for all the rest."""
 
     name: str
     levels: list[str]
@@ -58,10 +60,12 @@ class LevelBins:
     gaps: bool
 
     @classmethod
-    def fit(cls, column: pl.Series, weights: np.ndarray) -> "LevelBins":
-        rows = pl.DataFrame({"level": column, "weight": weights}).drop_nulls()
-        mass = rows.group_by("level").agg(pl.col("weight").sum().round(9))
-        levels = mass.sort("weight", "level", descending=[True, False])["level"]
+    def fit(cls, column: pl.Series, positive: np.ndarray) -> "LevelBins":
+        rows = pl.DataFrame({"level": column, "positive": positive}).drop_nulls()
+        hits, misses = pl.col("positive").sum().cast(pl.Int64), (~pl.col("positive")).sum()
+        share = (hits - CHANCE_HITS).clip(0) / positive.sum() + misses / (~positive).sum()
+        shares = rows.group_by("level").agg(share=share)
+        levels = shares.sort("share", "level", descending=[True, False])["level"]
         return cls(column.name, levels[:OTHER].to_list(), len(levels) <= OTHER, column.has_nulls())
 
     def codes(self, column: pl.Series) -> np.ndarray:
@@ -89,7 +93,7 @@ class Binning:
         ordered = [
             OrderedBins.fit(c, kinds[c.name], weights) for c in parsed if c.dtype != pl.String
         ]
-        levels = [LevelBins.fit(c, weights) for c in parsed if c.dtype == pl.String]
+        levels = [LevelBins.fit(c, positive) for c in parsed if c.dtype == pl.String]
         self.columns: list[OrderedBins | LevelBins] = [*ordered, *levels]
         self.counter = CutCounter(
             [len(bins.edges) for bins in ordered], [len(bins.levels) for bins in levels]

@@ -4,6 +4,7 @@ import numpy as np
 import polars as pl
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
+from lookalike.rules.binning import CHANCE_HITS
 from lookalike.rules.trees import Sample, Tree
 from lookalike.tables import Schema, Target
 
@@ -33,7 +34,8 @@ def grow_tree(
         tree = DecisionTreeClassifier(criterion="entropy")
         counts = np.bincount(labels[rows])
         support = 4 * counts[counts > 0].min()
-    smallest = int(np.clip(min(support, len(rows)) // 100, 1, 200))
+    # A leaf is worth drawing from 1% of the support, or from 10 rows unless the table is tiny.
+    smallest = int(np.clip(min(support, len(rows)) // 100, min(10, 1 + len(rows) // 40), 200))
     tree.set_params(max_depth=depth, min_samples_leaf=smallest, random_state=seed)
     tree.fit(coded[rows], labels[rows])
     codes = getattr(tree, "classes_", None)
@@ -47,6 +49,7 @@ def _ranks(column: pl.Series, outcome: np.ndarray) -> np.ndarray:
         levels = rows.group_by("level").agg(pl.col("gain").sum(), pl.len())
         means = pl.col("gain") / (pl.col("len") + SMOOTHING_ROWS)
         if len(levels) > MANY_LEVELS:
+            levels = levels.filter(pl.col("gain").abs() > CHANCE_HITS * np.ptp(outcome * 1.0))
             levels = levels.top_k(KEPT_OF_MANY, by=[means * pl.col("gain"), "level"])
         ranks = levels.select(means).to_series()
         coded = column.replace_strict(levels["level"], ranks, default=0.0, return_dtype=pl.Float64)

@@ -18,6 +18,7 @@ from lookalike.tables.frames import as_column
 ClassNames = Sequence[str] | Mapping[Any, str] | None
 
 LEAF = -1
+FEW_LEVELS = 2  # a branch with more is shown as "not" the other one's, if those are fewer
 MOST_SPARSE_CELLS = 200_000_000
 UNSEEN_SIDE = 1e-3  # how far, relatively, a shown threshold may move where no row holds it back
 
@@ -213,6 +214,9 @@ class Tree:
             split = replace(split, or_missing=split.or_missing and any(gaps))
         elif kind != "category":
             split = split_between(name, kind, left.max(), right.min(), gaps[0])
+        elif max(len(left), len(right)) <= FEW_LEVELS:
+            split = Condition(name, kind, "in", tuple(left), gaps[0])
+            return split, Condition(name, kind, "in", tuple(right), gaps[1])
         elif len(left) <= len(right):
             split = Condition(name, kind, "in", tuple(left), gaps[0])
         else:

@@ -128,8 +128,8 @@ def case(training: Training, top: TopCases, number: int) -> Element:
         said = top.said[number]
         agreeing = np.sum(training.y[found["row"].to_numpy()] == said)
         verdict = (
-            f"{percent(top.scores[number])} likely to be {_value(target.classes[said])}, "
-            f"as {agreeing} of {counted(len(found), 'look-alike')} were"
+            f"{percent(top.scores[number])} likely to be {_value(target.classes[said])}; "
+            f"{agreeing} of {counted(len(found), 'look-alike')} were"
         )
     summary = tag(
         "summary", tag("b", f"Row {row}"), " ", verdict, tag("small", "truly ", label(row))
