@@ -28,6 +28,7 @@ from lookalike.tables.values import as_dates, as_numbers, as_text
 
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
+LARGEST_QUANTITY = 1e100  # squared errors must not overflow
 ENOUGH_HELD_OUT = 400  # a quick back end is tried on further folds until this many rows are scored
 TICKS = 1000  # of the progress of one fit
 
@@ -130,6 +131,11 @@ def prepare(
             f"the target {target!r} has {len(described.classes):,} classes, and the limit is "
             f"{MOST_CLASSES:,}. If it is a quantity, set the task to regression."
         )
+    y = described.encode(frame[target])
+    if np.abs(y).max() > LARGEST_QUANTITY:
+        raise ValueError(
+            f"the target {target!r} has values past ±{LARGEST_QUANTITY:g}. Rescale it."
+        )
     schema = Schema.infer(frame, [*ignore, target], kinds, reading.get("gaps", ()))
     features = schema.parse(frame, **reading)
     require_features(features, schema)
@@ -137,7 +143,7 @@ def prepare(
         schema,
         described,
         features,
-        described.encode(frame[target]),
+        y,
         np.arange(len(frame), dtype=np.uint32),
         pl.DataFrame([frame[name] for name in schema.of_kind("identifier")]),
         None if group is None else _groups(frame[group]),

@@ -19,11 +19,11 @@ from lookalike.tables.encoding import Encoder
 from lookalike.tables.learning import Trend, learn_distance
 from lookalike.tables.sampling import balanced_sample
 
-KS = (3, 5, 10, 20, 35, 60, 100)
+KS = (3, 5, 10, 20, 40, 80, 160)
 BANDWIDTHS = (0.1, 0.2, 0.35, 0.6, 1.0, 2.0)
 TREND_SHARES = (0.05, 0.15, 0.3)
-TRIED_ROWS = 2000
-NEAR_ENOUGH = 1.002  # a smaller k is taken if its loss is within this factor of the best
+TRIED_ROWS = 4000
+NEAR_ENOUGH = 1.001  # a smaller k is taken if its loss is within this factor of the best
 SEARCH_CELLS = 1 << 20  # rows × k at a time
 
 

@@ -70,10 +70,12 @@ def summarise(reasons: pl.DataFrame) -> pl.DataFrame:
     if "rank" not in reasons.columns:
         return reasons.drop("query")
     percent = (pl.col("weight") * 100).round(1)
-    case = pl.format("row {}: {} ({}%)", "row", "label", percent)
+    identifiers = reasons.columns[reasons.columns.index("different") + 1 :]
+    name = pl.coalesce(*(as_text(reasons[n]) for n in identifiers[:1]), pl.format("row {}", "row"))
+    case = pl.format("{}: {} ({}%)", name, _shown(reasons["label"]), percent)
     nearest = pl.col("alike", "different").first()
-    rows = reasons.with_columns(_shown(reasons["label"])).group_by("query", maintain_order=True)
-    return rows.agg(case.str.join("; ").alias("cases"), nearest).drop("query")
+    rows = reasons.with_columns(cases=case).group_by("query", maintain_order=True)
+    return rows.agg(pl.col("cases").str.join("; "), nearest).drop("query")
 
 
 def beside(ours: pl.DataFrame, theirs: pl.DataFrame) -> pl.DataFrame:

@@ -1,4 +1,4 @@
-"""Choosing inputs and rows, and descending the losses with Adam."""
+"""Choosing inputs and rows, and descending the losses."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -22,11 +22,22 @@ SAMPLE_ROWS = 200_000  # the steps draw on this many rows
 SAMPLE_CELLS = 20_000_000
 MOST_INPUTS = 512
 LEAST_RELEVANCE = 0.15  # of an input that alone says nothing; it may still matter with others
-RATE, GAIN_RATE = 0.035, 1.5
+RATE, GAIN_PACE, MATRIX_PACE = 0.035, 1.5, 0.4
+# A regression's priors grow over this share of the steps. Its loss steepens as its errors shrink,
+# so a nearly exact fit, once found, withstands them.
+PRIOR_RAMP = 0.6
+MATRICES = ("direct", "inner", "outer")
+# Batches grow from the first step to the last. Small ones are cheap; large ones are as dense as
+# the table, and so show the fine detail that the final search can use.
+BATCH_SHARES, FEWEST_DRAWN, MOST_DRAWN, GROWTH = np.array([1 / 8, 1 / 3]), 384, (640, 4096), 3
+FEWEST_QUERIES, QUERY_SHARE = 128, 0.4
 RARE_DRAWS = 0.1  # the rare classes get this share of a batch at least
 RARE_MASS = 0.02  # and this share of the loss
 PLAIN_INTEREST = 0.2  # keeps some of the rows that are in no doubt
 SCORING_ROWS, STEPS_A_SCORING = 20_000, 15  # scoring that many rows takes as long as these steps
+
+
+Draw = Callable[[float], tuple[Places, Batch]]  # from the share of the steps that is done
 
 
 class Trend(NamedTuple):
@@ -155,7 +166,7 @@ def _drawing(
     groups: np.ndarray | None,
     network: Network,
     rng: np.random.Generator,
-) -> Callable[[], tuple[Places, Batch]]:
+) -> Draw:
     """A function that draws a batch from the sample, weighted so that each row has its `mass`."""
     sample = labelled.sample
     places, y, chances = network.places(sample), labelled.y[sample], np.ones(len(sample))
@@ -165,10 +176,11 @@ def _drawing(
     weights = (mass / chances * (chances.sum() / mass.sum())).astype(np.float32)
     groups = (sample if groups is None else groups[sample]).astype(np.int32)
     totals = chances.cumsum()
-    size = min(int(np.clip(len(y) // 8, 384, 1280)), len(y))
-    queries = min(max(size // 5, 128), size)
+    first, last = np.minimum(np.clip(len(y) * BATCH_SHARES, FEWEST_DRAWN, MOST_DRAWN), len(y))
+    queries = int(min(max(first * QUERY_SHARE, FEWEST_QUERIES), first))
 
-    def draw() -> tuple[Places, Batch]:
+    def draw(done: float) -> tuple[Places, Batch]:
+        size = int(first + (last - first) * done**GROWTH)
         # One row from each equal stretch of the chances: few repeats, and all rows of a tiny table.
         marks = (np.arange(size) + rng.random(size)) * (totals[-1] / size)
         rows = rng.permutation(np.searchsorted(totals[:-1], marks))
@@ -180,24 +192,43 @@ def _drawing(
 
 def _descend(
     network: Network,
-    draw: Callable[[], tuple[Places, Batch]],
+    draw: Draw,
     steps: int,
     rows: float,
     advance: Callable[[int], None],
 ) -> None:
-    """Adam, with a short warm-up and a rate that falls to nothing."""
+    """Adam, and Muon for the matrices, with a short warm-up and a rate that falls to nothing."""
     keep_mean, keep_square = 0.9, 0.98
     means = {name: np.zeros_like(array) for name, array in network.weights.items()}
     squares = {name: np.zeros_like(array) for name, array in network.weights.items()}
     for step in range(1, steps + 1):
         rate = RATE * min(1, step / 10) * (1 - (step - 1) / steps)
-        rate *= (1 - keep_square**step) ** 0.5 / (1 - keep_mean**step)
-        for name, gradient in network.gradients(*draw(), rows).items():
+        places, batch = draw(step / steps)
+        prior = min(1, step / steps / PRIOR_RAMP) if batch.regression else 1
+        for name, gradient in network.gradients(places, batch, rows / prior).items():
             means[name] += (1 - keep_mean) * (gradient - means[name])
-            squares[name] += (1 - keep_square) * (gradient**2 - squares[name])
-            pace = rate * GAIN_RATE if name == "log_gains" else rate
-            network.weights[name] -= pace * means[name] / (np.sqrt(squares[name]) + 1e-8)
+            if name in MATRICES:
+                direction = MATRIX_PACE * _orthogonalised(means[name])
+            else:
+                squares[name] += (1 - keep_square) * (gradient**2 - squares[name])
+                direction = means[name] / (np.sqrt(squares[name]) + 1e-8)
+                direction *= (1 - keep_square**step) ** 0.5 / (1 - keep_mean**step)
+            network.weights[name] -= rate * (GAIN_PACE if name == "log_gains" else 1) * direction
         advance(1)
+
+
+def _orthogonalised(matrix: np.ndarray) -> np.ndarray:
+    """The matrix with its singular values made about equal, and entries of about 1.
+
+    This is the step of the Muon optimiser, with its published Newton-Schulz coefficients.
+    """
+    if matrix.shape[0] > matrix.shape[1]:
+        return _orthogonalised(matrix.T).T
+    wide = matrix / (np.linalg.norm(matrix) + 1e-12)
+    for _ in range(4):
+        gram = wide @ wide.T
+        wide = 3.4445 * wide + (2.0315 * gram @ gram - 4.775 * gram) @ wide
+    return wide * wide.shape[1] ** 0.5
 
 
 def _merged(codes: list[Code]) -> tuple[Code, ...]:

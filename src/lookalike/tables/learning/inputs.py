@@ -32,7 +32,8 @@ FEW_LEVELS = 16  # a category with more is also described by its levels' labels 
 SMOOTHING = 10  # rows' worth of the overall mean in each level's mean
 MOST_CONTRASTS = 3  # of the classes' shares in a level
 STRAIGHT_SIZE = 0.5  # standard deviation of the two straight basis functions
-BEND_SIZE = 1.4  # of a random walk across all the knots
+BEND_SIZE, BEND_ROWS = 1.4, 1000  # of a random walk across all the knots; more rows allow more
+SPIKE_SIZE, SPIKE_ROWS = 0.2, 5000  # from that many rows, one exact value may stand out alone
 TEST_BINS = 6
 
 Place = tuple[np.ndarray, np.ndarray]  # the point at or below, and the share of the way to the next
@@ -40,7 +41,7 @@ Place = tuple[np.ndarray, np.ndarray]  # the point at or below, and the share of
 
 @dataclass(frozen=True, eq=False)
 class Input:
-    basis: np.ndarray  # (points, functions). If ordered: the rank, the value, ramps and a gap flag
+    basis: np.ndarray  # (points, functions). If ordered, the rank and the value come first
     ordered: bool
     place: Callable[[np.ndarray], Place]  # of the training rows at these positions
     code: Callable[[np.ndarray], Code]  # from a (points, width) table
@@ -172,12 +173,15 @@ def _ladder(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     distinct, counts = np.unique(known if len(known) else [0.0], return_counts=True)
     most = int(np.clip(np.sqrt(len(values)) / 3, FEWEST_KNOTS, MOST_KNOTS))
     knots = distinct if len(distinct) > 1 else np.array([-LARGEST, LARGEST])
-    if len(knots) > most:  # quantiles, in which a very common value counts only so far
+    if len(knots) > 3 * most:  # quantiles, in which a very common value counts only so far
         totals = np.minimum(counts, len(values) / most / 8).cumsum()
         knots = np.unique(distinct[np.searchsorted(totals, np.linspace(0, totals[-1], most))])
     ranks = np.interp(knots, distinct, counts.cumsum() - counts / 2) / counts.sum()
-    ramps = np.tri(len(knots), len(knots) - 1, -1) * BEND_SIZE / np.sqrt(len(knots) + 1)
-    basis = np.c_[ranks, knots / np.abs(knots).max(), ramps, np.zeros(len(knots))]
+    bend = BEND_SIZE * max(len(values) / BEND_ROWS, 1) ** 0.25 / np.sqrt(len(knots) + 1)
+    ramps = bend * np.tri(len(knots), len(knots) - 1, -1)
+    spikes = SPIKE_SIZE * np.eye(len(knots), len(knots) * (len(values) >= SPIKE_ROWS))
+    basis = np.c_[ranks, knots / np.abs(knots).max(), ramps, spikes, np.zeros(len(knots))]
+    basis *= len(distinct) > 1
     basis = np.vstack([basis, [np.interp(0.5, ranks, function) for function in basis.T]])
     basis[-1, -1] = 1  # a gap starts at the median, and has a flag by which to leave it
 
@@ -186,4 +190,4 @@ def _ladder(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     basis -= mass @ basis / len(values)
     deviations = np.sqrt(mass @ basis[:, :2] ** 2 / len(values))
     basis[:, :2] = np.clip(basis[:, :2] / (deviations + 1e-12), -5, 5) * STRAIGHT_SIZE
-    return knots, basis * (len(distinct) > 1 or np.arange(basis.shape[1]) == len(knots) + 1)
+    return knots, basis

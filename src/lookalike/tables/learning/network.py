@@ -16,14 +16,13 @@ from lookalike.tables.learning.inputs import STRAIGHT_SIZE, Input
 from lookalike.tables.learning.losses import Batch, trend_gradient, vote_gradient
 
 # Chosen on validation rows of some twenty tables of 200 to 40,000 rows.
-NUMBERS = 3  # for each input, or 1 when the inputs outnumber `OWN`
+NUMBERS = 4  # for each input, or 1 when the inputs outnumber `OWN`
 OWN = 64  # coordinates that each start as one input
 SHARED = 12  # further coordinates
 HIDDEN = 64
 DIRECT_DAMPING, INNER_DAMPING, OUTER_DAMPING, TREND_DAMPING = 0.36, 0.64, 0.32, 0.5
 TREND_PULL = 0.6  # of the trend's loss on the coordinates, beside the vote's
-JITTER = 0.12  # of the numbers, in their own standard deviations
-DECAY = 3.0  # the penalties are priors: each is divided by the number of rows
+DECAY = 2.5  # the penalties are priors: each is divided by the number of rows
 GAIN_COST = 3.0
 
 Arrays = dict[str, np.ndarray]
@@ -42,7 +41,7 @@ class Network:
     def __init__(
         self, inputs: Sequence[Input], relevance: np.ndarray, outputs: int, rng: np.random.Generator
     ) -> None:
-        self.inputs, self.relevance, self.rng = inputs, relevance.astype(np.float32), rng
+        self.inputs, self.relevance = inputs, relevance.astype(np.float32)
         count = len(inputs)
         self.numbers = NUMBERS if count <= OWN else 1
         self.starts = np.cumsum([0, *(len(source.basis) for source in inputs)], dtype=np.int32)
@@ -96,7 +95,7 @@ class Network:
         spread = sparse.csr_array(
             (places.shares.ravel(), places.points.ravel(), pairs), (len(pairs) - 1, len(table))
         )
-        z = self._jittered((spread @ table).reshape(len(batch.y), -1))
+        z = (spread @ table).reshape(len(batch.y), -1)
         direct, inner, bias, outer = self._matrices()
         hidden = np.maximum(z @ inner + bias, 0)
         points = z @ direct + hidden @ outer
@@ -144,8 +143,3 @@ class Network:
         direct[self.own] += weights["own"]
         inner, outer = weights["inner"] * INNER_DAMPING, weights["outer"] * OUTER_DAMPING
         return direct, inner, weights["bias"], outer
-
-    def _jittered(self, z: np.ndarray) -> np.ndarray:
-        """Add to each input a random multiple of the row before, which has the right spread."""
-        noise = self.rng.standard_normal((len(z), len(self.inputs)), np.float32) * JITTER
-        return z + np.roll(z, 1, 0) * noise.repeat(self.numbers, 1)

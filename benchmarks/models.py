@@ -1,0 +1,115 @@
+"""Table models against LightGBM's defaults.
+
+python -m benchmarks.models main     # six real tables
+python -m benchmarks.models other    # small, wide and generated tables
+python -m benchmarks.models large    # 5,000,000 generated payments, through the commands
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from sklearn.metrics import average_precision_score
+
+import lookalike as la
+from benchmarks import data, payments, tabular
+
+# LightGBM's defaults diverge when positives are this rare, so it also runs with settings that suit.
+LIGHTGBM_SETTINGS = {
+    "defaults": {},
+    "regularised": {"n_estimators": 150, "learning_rate": 0.1, "reg_lambda": 10},
+}
+
+
+def compare(names: list[str], model: str, validation: bool) -> None:
+    warm = tabular.problem("iris")
+    la.fit(warm.train, warm.target, model)
+    print("| table | rows | columns | score | LightGBM | fit, s |\n|---|--:|--:|--:|--:|--:|")
+    scores = []
+    for name in names:
+        case = tabular.problem(name, validation)
+        start = time.perf_counter()
+        fitted = la.fit(case.train, case.target, model, task=case.task)
+        seconds = time.perf_counter() - start
+        scores.append((case.score_model(fitted), tabular.lightgbm_score(case)[0]))
+        shape = f"{len(case.train):,} | {case.train.width - 1}"
+        print(f"| {name} | {shape} | {scores[-1][0]:.4f} | {scores[-1][1]:.4f} | {seconds:.1f} |")
+    print("| mean | | | {:.4f} | {:.4f} | |".format(*np.mean(scores, 0)))
+
+
+def large(rows: int, model: str) -> None:
+    train, test = _payments_file(rows, seed=0), _payments_file(1_000_000, seed=1)
+    fitted, scored = data.CACHE / "payments.model", data.CACHE / "payments-scores.parquet"
+    seconds, memory = _command(
+        "fit", train, "--target", payments.TARGET, "--model", model, "-o", fitted
+    )
+    print(f"fit: {seconds:.0f} s, {memory:.2f} GB")
+    seconds, memory = _command("predict", fitted, test, "-o", scored)
+    chances = pl.read_parquet(scored)["probability_1"].to_numpy()
+    truth = pl.read_csv(test, columns=[payments.TARGET]).to_series().to_numpy()
+    print(f"predict: {len(truth) / seconds:,.0f} rows/s, {memory:.2f} GB")
+    print(f"average precision: {average_precision_score(truth, chances):.4f}")
+    print(f"distinct scores: {len(np.unique(chances)):,} of {len(chances):,}")
+    print(f"mean probability: {chances.mean():.5f}; share of positives: {truth.mean():.5f}")
+
+
+def large_lightgbm(rows: int) -> None:
+    """With the hour of the day, and with and without the accounts, which it overfits."""
+    frames = [
+        payments.payments(count, seed).with_columns(hour=pl.col("Timestamp").dt.hour())
+        for seed, count in enumerate([rows, 1_000_000])
+    ]
+    for left_out in ([], ["Account", "Account_duplicated_0"]):
+        train, test = (frame.drop(left_out) for frame in frames)
+        case = tabular.Problem("payments", train, test, payments.TARGET, "classification")
+        for name, settings in LIGHTGBM_SETTINGS.items():
+            chances = tabular.lightgbm_answers(case, **settings)[:, 1]
+            precision = average_precision_score(test[payments.TARGET], chances)
+            print(f"LightGBM, {name}, without {left_out}: average precision {precision:.4f}")
+
+
+def _payments_file(rows: int, seed: int) -> Path:
+    path = data.CACHE / f"payments-{rows}-{seed}.csv"
+    if not path.exists():
+        data.CACHE.mkdir(parents=True, exist_ok=True)
+        payments.payments(rows, seed).write_csv(path, datetime_format="%Y/%m/%d %H:%M")
+    return path
+
+
+def _command(*arguments: object) -> tuple[float, float]:
+    """Run a command in a process of its own. Gives its seconds and peak gigabytes."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, "-m", "lookalike", *map(str, arguments)])
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise SystemExit(f"lookalike {arguments[0]} failed")
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
+    parser.add_argument("suite", choices=["main", "other", "large", "large-lightgbm"])
+    parser.add_argument("--model", default="knn")
+    parser.add_argument("--rows", type=int, default=5_000_000, help="of the large suites")
+    parser.add_argument("--validation", action="store_true", help="leave the test rows aside")
+    options = parser.parse_args()
+    warnings.filterwarnings("ignore", ".* gives the target away")
+    if options.suite == "large":
+        large(options.rows, options.model)
+    elif options.suite == "large-lightgbm":
+        large_lightgbm(options.rows)
+    else:
+        names = tabular.MAIN if options.suite == "main" else tabular.OTHER
+        compare(list(names), options.model, options.validation)
+
+
+if __name__ == "__main__":
+    main()
