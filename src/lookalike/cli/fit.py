@@ -8,29 +8,37 @@ import typer
 from lookalike.cli.options import Ignore, Reading, Threads
 from lookalike.cli.output import check_output, note, say
 
+Labelled = Annotated[Path, typer.Argument(help="Labelled rows: CSV, TSV, xlsx or Parquet.")]
+Predicted = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
+Task = Annotated[
+    str, typer.Option("--task", metavar="TASK", help="auto, classification or regression.")
+]
+Positive = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="The class to find. Default: the rarer.")
+]
+Time = Annotated[
+    str | None, typer.Option(metavar="COL", help="Hold out the latest rows by this column.")
+]
+Group = Annotated[
+    str | None, typer.Option(metavar="COL", help="Hold out whole groups, such as customers.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+
 
 def fit(
-    table: Annotated[Path, typer.Argument(help="Labelled rows: CSV, TSV, xlsx or Parquet.")],
-    target: Annotated[str, typer.Option(metavar="COL", help="The column to predict.")],
+    table: Labelled,
+    target: Predicted,
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     model: Annotated[str, typer.Option(metavar="NAME", help="knn, net, seqone or rules.")] = "knn",
     ignore: Ignore = None,
-    task: Annotated[
-        str, typer.Option("--task", metavar="TASK", help="auto, classification or regression.")
-    ] = "auto",
-    positive: Annotated[
-        str | None, typer.Option(metavar="LABEL", help="The class to find. Default: the rarer.")
-    ] = None,
-    time: Annotated[
-        str | None, typer.Option(metavar="COL", help="Hold out the latest rows by this column.")
-    ] = None,
-    group: Annotated[
-        str | None, typer.Option(metavar="COL", help="Hold out whole groups, such as customers.")
-    ] = None,
+    task: Task = "auto",
+    positive: Positive = None,
+    time: Time = None,
+    group: Group = None,
     k: Annotated[
         int | None, typer.Option("-k", min=1, help="How many cases vote in knn. Default: chosen.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same model.")] = 0,
+    seed: Seed = 0,
     threads: Threads = None,
     *,
     reading: Reading,
@@ -41,13 +49,12 @@ def fit(
 
     Example: `lookalike fit payments.xlsx --target fraud --time date -o fraud.model`
     """
-    from lookalike import models, search
+    from lookalike import models
 
     check_output(output, table)
     if output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise ValueError(f"{output} is named like a table. Name the model file *.model instead.")
-    if threads:
-        search.set_threads(threads)
+    start_engine(threads)
     options = {"time": time, "group": group, "reading": reading} | ({"k": k} if k else {})
     fitted = models.fit(
         table, target, model, ignore or (), task, positive, seed, progress=True, **options
@@ -55,3 +62,11 @@ def fit(
     fitted.save(output)
     say(f"{fitted}\n\n{fitted.held_out}")
     note(f"Saved {output}.")
+
+
+def start_engine(threads: int | None) -> None:
+    from lookalike import search
+
+    search.announce_compiling()
+    if threads:
+        search.set_threads(threads)

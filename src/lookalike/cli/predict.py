@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from lookalike.cli.fit import start_engine
 from lookalike.cli.options import Output, Reading, Threads
 from lookalike.cli.output import check_output, emitter
 
@@ -49,13 +50,12 @@ def predict(
 
 
 def open_model(path: Path, threshold: float | None, threads: int | None) -> "TableModel":
-    from lookalike import loading, models, search
+    from lookalike import loading, models
 
     model = loading.load(path)
     if not isinstance(model, models.TableModel):
         raise ValueError(f"{path} is not a model. `lookalike fit` makes one.")
     if threshold is not None:
         model.threshold = threshold
-    if threads:
-        search.set_threads(threads)
+    start_engine(threads)
     return model
