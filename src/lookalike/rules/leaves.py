@@ -95,7 +95,7 @@ def tree_rules(
         target,
         sample.parsed,
         sample.labels,
-        False,
+        held_out=False,
     )
     return replace(
         found,
