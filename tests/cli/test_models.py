@@ -78,3 +78,9 @@ def test_mistakes_get_one_line_and_lose_nothing(model, table, tmp_path):
         assert result.code == 1
         assert words in result.err.splitlines()[-1]
     assert table.read_bytes() == before
+
+
+def test_a_terminal_gets_each_reason_on_a_line(model, table):
+    lines = run("predict", model, table, "--explain", terminal=True).out.splitlines()
+    assert "cases: C0-" in lines[1]
+    assert lines[2].strip().startswith("alike: ")

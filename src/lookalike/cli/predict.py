@@ -1,5 +1,6 @@
 """`lookalike predict`."""
 
+import sys
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -10,7 +11,11 @@ from lookalike.cli.options import Output, Reading, Threads
 from lookalike.cli.output import check_output, emitter
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from lookalike.models import TableModel
+
+REASONS = ["cases", "alike", "different"]
 
 Model = Annotated[Path, typer.Argument(help="A file from `lookalike fit`.")]
 Threshold = Annotated[
@@ -46,7 +51,19 @@ def predict(
     fitted = open_model(model, threshold, threads)
     with emitter(output) as write:
         for lines in fitted.stream(table, k * explain, keep=keep, progress=True, **reading):
-            write(lines)
+            write(_unfolded(lines) if explain and not output and sys.stdout.isatty() else lines)
+
+
+def _unfolded(lines: "pl.DataFrame") -> "pl.DataFrame":
+    """For a terminal: each of a row's reasons on a line of its own, in one last column."""
+    import polars as pl
+
+    if not set(REASONS) <= set(lines.columns):
+        return lines
+    reasons = [(f"{name}: " + pl.col(name).replace("", None)) for name in REASONS]
+    lines = lines.select(pl.exclude(REASONS), reasons=pl.concat_list(reasons).list.drop_nulls())
+    first = pl.col("row").is_first_distinct()
+    return lines.explode("reasons").select(pl.when(first).then(pl.exclude("reasons")), "reasons")
 
 
 def open_model(path: Path, threshold: float | None, threads: int | None) -> "TableModel":

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 from scipy import sparse
 from sklearn.base import BaseEstimator, TransformerMixin
-from sklearn.utils import Tags, check_random_state
+from sklearn.utils import Tags, check_array, check_random_state
 from sklearn.utils.validation import check_is_fitted
 
 from lookalike.tables.codes import Lookup
@@ -56,7 +56,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         So for categories with many levels they differ from those of `transform`.
         """
         ignore = [self.ignore] if isinstance(self.ignore, str) else list(self.ignore)
-        frame = read_for_schema(_dense(X), ignore, self.kinds)
+        frame = read_for_schema(_checked(X), ignore, self.kinds)
         # A target that is still among the columns would be learned from itself.
         name = y if isinstance(y, str) else getattr(y, "name", None)
         if isinstance(y, str):
@@ -82,7 +82,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):
     def transform(self, X: Table) -> np.ndarray:
         """The coordinates of a table's rows. Columns are matched by name, an array's by place."""
         check_is_fitted(self)
-        frame = self.schema_.read(_dense(X))
+        frame = self.schema_.read(_checked(X))
         if isinstance(X, np.ndarray):
             if frame.width != self.n_features_in_:
                 raise ValueError(
@@ -114,9 +114,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         return tags
 
 
-def _dense(X: Table) -> Table:
-    if sparse.issparse(X):
-        raise TypeError("TableEncoder does not take sparse input. Search a sparse matrix as it is.")
+def _checked(X: Table) -> Table:
+    """Arrays get scikit-learn's own checks, which also refuse sparse ones."""
+    if isinstance(X, np.ndarray) or sparse.issparse(X):
+        return check_array(X, dtype=None, ensure_all_finite=False)
     return X
 
 

@@ -51,7 +51,7 @@ class Network:
         self.own = own * self.numbers, np.arange(len(own))
         self.direct_damping = np.float32(DIRECT_DAMPING * 4 / np.sqrt(count))
         joint, width = count * self.numbers, len(own) + SHARED * (1 if count <= OWN else 3)
-        shapes, decays = zip(*(self._first_shapes(source) for source in inputs), strict=True)
+        shapes, decays = zip(*(self._first_shapes(source, rng) for source in inputs), strict=True)
         start = {
             "shapes": np.vstack(shapes),
             "log_gains": np.log(2 * relevance / np.linalg.norm(relevance)),
@@ -123,10 +123,10 @@ class Network:
             found[name] += DECAY / rows * decay * self.weights[name]
         return found
 
-    def _first_shapes(self, source: Input) -> tuple[np.ndarray, np.ndarray]:
+    def _first_shapes(self, source: Input, rng: np.random.Generator) -> tuple[np.ndarray, ...]:
         """An ordered input starts as its rank, and straight functions decay less than bends."""
         functions = source.basis.shape[1]
-        shapes = self.rng.normal(0, 0.1 if source.ordered else 0.5, (functions, self.numbers))
+        shapes = rng.normal(0, 0.1 if source.ordered else 0.5, (functions, self.numbers))
         decays = np.ones(functions)
         if source.ordered:
             shapes[:2], decays[:2] = 0, 0.1
