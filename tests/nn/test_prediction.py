@@ -58,7 +58,8 @@ def test_memory_is_bounded_whatever_the_width(width):
     model, X = Outer(), np.ones((2000, width), np.float32)
     predict_proba(model, X)
     assert sum(model.batches) == len(X)
-    assert max(model.batches) == min(prediction.CPU_BYTES // (4 * width**2), 1987)
+    room = prediction.CPU_BYTES // (4 * width**2)
+    assert min(room / 2, 1000) < max(model.batches) <= room
 
 
 @pytest.mark.parametrize(("batch_size", "batches"), [(0, [30]), (12, [12, 12, 6])])

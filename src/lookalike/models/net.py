@@ -121,29 +121,33 @@ class NetBackend(Backend):
             raise ValueError("the net's sizes are not those of its weights")
         net = cls._build(inputs, target, 0, sizes)
         load_weights(net, weights.from_record(stored))
+        net.columns.check()
         cases = Cases.from_record(record.parts["cases"], schema, target)
         width = net.embed(torch.zeros(1, net.in_features)).shape[1]
         projection = torch.tensor(checked(record.arrays["projection"], width, cases.index.width))
         return cls(inputs, net, int(record.meta["epochs"]), projection.float(), cases)
 
     @classmethod
-    def _sizes(cls, rows: int) -> dict[str, int]:
-        return {"members": 8 if rows <= SMALL_TABLE else 4}
+    def _shape(cls, rows: int, target: Target) -> dict[str, Any]:
+        if rows > SMALL_TABLE:
+            return {}
+        # Hiding more columns helps with few rows, but blurs a quantity that needs them all.
+        return {"members": 8} if target.is_regression else {"members": 8, "dropout": 0.15}
 
     @classmethod
     def _new_net(cls, inputs: NetInputs, rows: np.ndarray, training: Training, seed: int) -> RowNet:
         """An untrained net, with the scales of `rows` and the odds of all of `training`."""
-        net = cls._build(inputs, training.target, seed, cls._sizes(len(rows)))
+        net = cls._build(inputs, training.target, seed, cls._shape(len(rows), training.target))
         y = torch.tensor(training.y)
         net.fit_scales(torch.from_numpy(rows), y[:, None] if y.is_floating_point() else y)
         return net
 
     @classmethod
-    def _build(cls, inputs: NetInputs, target: Target, seed: int, sizes: dict[str, int]) -> RowNet:
+    def _build(cls, inputs: NetInputs, target: Target, seed: int, shape: dict[str, Any]) -> RowNet:
         outputs = len(target.classes) or 1
         with torch.random.fork_rng([]):
             torch.default_generator.manual_seed(seed)
-            return cls.net_class(len(inputs.parts), outputs, inputs.categories, **sizes).eval()
+            return cls.net_class(len(inputs.parts), outputs, inputs.categories, **shape).eval()
 
     @classmethod
     def _with_cases(
@@ -167,7 +171,7 @@ class SeqOneBackend(NetBackend):
     net_class = SeqOne
 
     @classmethod
-    def _sizes(cls, rows: int) -> dict[str, int]:
+    def _shape(cls, rows: int, target: Target) -> dict[str, Any]:
         return {}
 
 

@@ -22,6 +22,7 @@ from lookalike.tables.sampling import balanced_sample
 STEPS = 1600  # of a first fit, within these bounds on the epochs
 FEWEST_EPOCHS = 4
 MOST_EPOCHS = 60
+DECAY_ROWS = 1000
 FEWEST_FOLDS = 8
 HELD_OUT_ROWS = 4000  # enough to tell epochs apart
 MOST_ROWS = 300_000  # a larger table is thinned, its commonest classes first
@@ -35,7 +36,7 @@ def planned_epochs(rows: int) -> int:
 
 
 def train_on_all(net: RowNet, rows: np.ndarray, training: Training, **options: Any) -> History:
-    return train(net, rows, training.y, task=_task(training), **options)
+    return train(net, rows, training.y, **_settings(net, training) | options)
 
 
 def train_until_best(net: RowNet, rows: np.ndarray, training: Training, **options: Any) -> History:
@@ -46,12 +47,17 @@ def train_until_best(net: RowNet, rows: np.ndarray, training: Training, **option
     folds = np.random.default_rng(options["seed"]).permutation(groups.max() + 1)[groups] % count
     marked, held, y = np.c_[rows, folds], folds < net.members, training.y
     patience = max(3, options["epochs"] // 5)
-    options |= {"patience": patience, "task": _task(training)}
+    options |= {"patience": patience, **_settings(net, training)}
     return train(_Folded(net), marked, y, marked[held], y[held], **options)
 
 
-def _task(training: Training) -> str:
-    return "regression" if training.target.is_regression else "classification"
+def _settings(net: RowNet, training: Training) -> dict[str, Any]:
+    return {
+        "task": "regression" if training.target.is_regression else "classification",
+        "learning_rate": net.default_learning_rate,
+        # A prior on the weights counts for more against fewer rows.
+        "weight_decay": min(max(DECAY_ROWS / len(training), net.default_weight_decay), 1),
+    }
 
 
 class _Folded(nn.Module):
@@ -62,8 +68,6 @@ class _Folded(nn.Module):
     def __init__(self, net: RowNet) -> None:
         super().__init__()
         self.net = net
-        self.default_learning_rate = net.default_learning_rate
-        self.default_weight_decay = net.default_weight_decay
 
     def forward(self, rows: Tensor) -> Tensor:
         """The outputs of the member that holds each row out."""

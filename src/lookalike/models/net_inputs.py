@@ -17,7 +17,7 @@ PERIODS = (DAY, 7 * DAY)  # a date also gives its time of day and of the week, i
 
 @dataclass(frozen=True)
 class Quantity:
-    """A number, or a date in epoch seconds, reduced to [0, period) if there is one. A gap is NaN."""
+    """A number, or a date in epoch seconds, modulo `period` if there is one. A gap is NaN."""
 
     column: str
     period: int = 0

@@ -105,6 +105,14 @@ class ColumnEmbedding(nn.Module):
         self.ramp_means[:, :most, 0] = means
         self.fitted.fill_(True)
 
+    def check(self) -> None:
+        """Refuse loaded tables that point outside each other."""
+        if not self.has_categories:
+            return
+        places = (self.slots, self.vectors), (self.first_entry + self.levels, self.slots)
+        if any(numbers.min() < 0 or numbers.max() >= len(table) for numbers, table in places):
+            raise ValueError("a category's levels do not fit their vectors")
+
     def _fit_levels(self, counts: Tensor) -> None:
         for first, levels in torch.cat([self.first_entry, self.levels], 1).tolist():
             own = counts[first : first + levels]

@@ -32,13 +32,13 @@ def distance(a: Tensor, b: Tensor, metric: str, p: float | None) -> Tensor:
     if metric == "dot":
         return -(a * b).sum(-1)
     if metric == "hamming":
-        return ((a - b).abs() > 0).double().mean(-1)
+        return (a - b).abs().sign().mean(-1)
     if metric == "haversine":
         return _haversine(a, b)
     gaps = (a - b).abs()
     if metric == "sqeuclidean":
         return gaps.square().sum(-1)
-    order = {"euclidean": 2, "manhattan": 1, "chebyshev": math.inf}.get(metric, p)
+    order = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}.get(metric, p)
     assert order is not None, metric
     if order == 1:
         return gaps.sum(-1)
@@ -97,5 +97,7 @@ def _or_one(values: Tensor) -> Tensor:
 
 
 def _constant(value: float, like: Tensor) -> Tensor:
-    """A float64 tensor: the exporters round a Python number to float32."""
-    return torch.tensor(value, dtype=torch.float64, device=like.device)
+    """A float64 tensor, made in the way that the exporter at work neither rounds nor warns of."""
+    if torch.jit.is_tracing():
+        return like.new_full((), value)
+    return like.new_tensor(value)

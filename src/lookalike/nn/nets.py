@@ -1,7 +1,8 @@
 """Two nets for the rows of a table. Both take raw columns, and scale them themselves."""
 
 import math
-from collections.abc import Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 
 import torch
@@ -13,9 +14,10 @@ from lookalike.nn.inputs import check_count, is_traced
 
 MOST_RAMPS = 48  # a column
 RAMPS_A_ROW = 2048  # a wide row shares this many among its columns
+TILE_ROWS = 16
 
 
-class RowNet(nn.Module):
+class RowNet(nn.Module, ABC):
     """An embedding of the columns, a body, and the scale of the outputs.
 
     `train` fits the scales on all training rows. In any other loop they are fitted on the first
@@ -49,7 +51,7 @@ class RowNet(nn.Module):
 
     def forward(self, rows: Tensor) -> Tensor:
         """Logits or values, (rows, out_features). Float64 rows give float64."""
-        return self.forward_members(rows).mean(0)
+        return self._padded(lambda batch: self.forward_members(batch).mean(0), rows)
 
     def forward_members(self, rows: Tensor) -> Tensor:
         """Each member's outputs, (members, rows, out_features). `train` makes each fit alone."""
@@ -59,7 +61,7 @@ class RowNet(nn.Module):
 
     def embed(self, rows: Tensor) -> Tensor:
         """The last hidden layer, (rows, width). Rows that the net treats alike lie close in it."""
-        raise NotImplementedError
+        return self._padded(lambda batch: self._reach(self._body(self._embed_columns(batch))), rows)
 
     @torch.no_grad()
     def fit_scales(self, rows: Tensor, targets: Tensor | None = None) -> None:
@@ -78,6 +80,13 @@ class RowNet(nn.Module):
             prior = (targets.bincount(minlength=max(self.out_features, 2)) + 1).log()
             self.output_centre.copy_((prior - prior[0])[-self.out_features :])
 
+    def _padded(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
+        """Matrix libraries round a ragged last tile differently, so a prediction gets none."""
+        if self.training or is_traced() or not len(rows) % TILE_ROWS:
+            return function(rows)
+        self._check(rows)
+        return function(F.pad(rows, (0, 0, 0, -len(rows) % TILE_ROWS)))[: len(rows)]
+
     def _embed_columns(self, rows: Tensor) -> Tensor:
         if not is_traced():
             self._check(rows)
@@ -91,11 +100,17 @@ class RowNet(nn.Module):
                 f"this net takes (rows, {self.in_features}), and was given {tuple(rows.shape)}"
             )
 
+    @abstractmethod
     def _body(self, columns: Tensor) -> Tensor:
-        raise NotImplementedError
+        """From the columns' embeddings to the last hidden layer."""
 
+    @abstractmethod
     def _head(self, hidden: Tensor) -> Tensor:
-        raise NotImplementedError
+        """From there to each member's unscaled outputs."""
+
+    @abstractmethod
+    def _reach(self, hidden: Tensor) -> Tensor:
+        """Each unit times how much it moves the outputs: ReLU leaves its own scale arbitrary."""
 
 
 class TableNet(RowNet):
@@ -139,11 +154,6 @@ class TableNet(RowNet):
         self.layers = nn.ModuleList(_Linears(members, *pair) for pair in pairwise(widths))
         self.output = _Linears(members, width, out_features)
 
-    def embed(self, rows: Tensor) -> Tensor:
-        # A unit counts by how much it moves the outputs; ReLU leaves its own scale arbitrary.
-        reach = self.output.weight.norm(dim=1)[:, :, None]
-        return (self._body(self._embed_columns(rows)) * reach).flatten(0, 1).t()
-
     def _body(self, columns: Tensor) -> Tensor:
         columns = columns.reshape(self.in_features, self.members, self.channels, -1).transpose(0, 1)
         gain = 1 + self.GAIN_SPEED * self.gain
@@ -156,6 +166,9 @@ class TableNet(RowNet):
 
     def _head(self, hidden: Tensor) -> Tensor:
         return self.output(hidden).transpose(1, 2)
+
+    def _reach(self, hidden: Tensor) -> Tensor:
+        return (hidden * self.output.weight.norm(dim=1)[:, :, None]).flatten(0, 1).t().contiguous()
 
 
 class _Linears(nn.Module):
@@ -210,9 +223,6 @@ class SeqOne(RowNet):
         self.hidden = nn.Linear(self.tokens * channels, self.HIDDEN)
         self.output = nn.Linear(self.HIDDEN, out_features)
 
-    def embed(self, rows: Tensor) -> Tensor:
-        return self._body(self._embed_columns(rows)) * self.output.weight.norm(dim=0)
-
     def _body(self, columns: Tensor) -> Tensor:
         features = columns.permute(2, 1, 0).contiguous()  # (rows, channels, features)
         related = features
@@ -228,3 +238,6 @@ class SeqOne(RowNet):
 
     def _head(self, hidden: Tensor) -> Tensor:
         return self.output(hidden)[None]
+
+    def _reach(self, hidden: Tensor) -> Tensor:
+        return hidden * self.output.weight.norm(dim=0)

@@ -122,7 +122,8 @@ class Runner:
                 raise TypeError(f"the module must return a tensor, not {type(output).__name__}")
             room = CPU_BYTES if self.device.type == "cpu" else GPU_BYTES
             largest = max(watch.largest, batch.nbytes, output.nbytes, 1)
-            self.roomy_rows = max(FIRST_BATCH, room * len(batch) // largest)
+            fitting = max(room * len(batch) // largest, FIRST_BATCH)
+            self.roomy_rows = 2 ** (fitting.bit_length() - 1)  # whole tiles of a matrix product
             self.gives_probabilities = watch.ended_in_probabilities(output)
         return output[None] if len(batch) == 1 and output.shape[:1] != (1,) else output  # squeezed
 

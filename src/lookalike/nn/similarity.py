@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from lookalike import search
 from lookalike.nn import formulas
 from lookalike.nn.inputs import as_tensor, check_count, is_traced
+from lookalike.search.metrics import resolve
 
 
 class TopSim(nn.Module):
@@ -50,8 +51,8 @@ class NearestToFirst(nn.Module):
 
     def __init__(self, metric: str = "euclidean", p: float | None = None) -> None:
         super().__init__()
-        named = search.Index([[0.0, 0.0]], metric, p)
-        self.metric, self.p = named.metric, named.p
+        named = resolve(metric, p)
+        self.metric, self.p = named.name, named.p
 
     def forward(self, X: Any) -> tuple[Tensor, Tensor]:
         X = as_tensor(X, "X")

@@ -291,12 +291,12 @@ def _placed(model: nn.Module, device: str | torch.device | None) -> Iterator[Non
     home = device_of(model)
     if device is None:
         device = "cuda" if home.type == "cpu" and torch.cuda.is_available() else home
-    device = torch.device(device)
-    if device.type == "cuda" and not torch.cuda.is_available():
-        raise ValueError(f"device is {str(device)!r}, and torch finds no CUDA GPU")
-    gpus = [device] if device.type == "cuda" else []
+    place = torch.device(device)
+    if place.type == "cuda" and not torch.cuda.is_available():
+        raise ValueError(f"device is {str(place)!r}, and torch finds no CUDA GPU")
+    gpus = [place] if place.type == "cuda" else []
     try:
-        model.to(device)
+        model.to(place)
         with torch.random.fork_rng(gpus), torch.enable_grad():
             yield
     finally:
