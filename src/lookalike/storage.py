@@ -14,7 +14,7 @@ import shutil
 import struct
 import zipfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from tokenize import TokenError
@@ -73,7 +73,7 @@ def save(path: StrPath, record: Record, more: Iterable[tuple[str, Record]] = ())
     `more` gives further parts of the record. Each is written before the next is asked for, so
     a file may be larger than memory.
     """
-    with atomic_path(path) as draft, draft.open("wb") as file, zipfile.ZipFile(file, "w") as zipped:
+    with atomic_path(path) as draft, _unnamed(draft) as file, zipfile.ZipFile(file, "w") as zipped:
 
         def write(array: np.ndarray) -> str:
             member = _aligned_member(f"{len(zipped.filelist) - 1}.npy", file.tell())
@@ -133,6 +133,25 @@ def reading(path: StrPath) -> Iterator[None]:
         zipfile.BadZipFile,
     ) as error:
         raise ValueError(f"{path} is truncated or damaged ({error})") from error
+
+
+@contextmanager
+def _unnamed(draft: Path) -> Iterator[IO[bytes]]:
+    """Write a draft that on Linux has no name until it is whole: a kill then frees its space."""
+    with ExitStack() as stack:
+        try:
+            handles = os.open("/proc/self/fd", os.O_RDONLY)
+            stack.callback(os.close, handles)
+            handle = os.open(draft.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
+        except (AttributeError, OSError):
+            handle = None
+        file = stack.enter_context(draft.open("wb") if handle is None else os.fdopen(handle, "wb"))
+        if handle is not None:
+            os.fchmod(handle, draft.stat().st_mode)
+            draft.unlink()
+        yield file
+        if handle is not None:
+            os.link(str(handle), draft, src_dir_fd=handles)
 
 
 def _starts_like_ours(file: IO[bytes]) -> bool:
