@@ -1,27 +1,36 @@
 """An index's contents at one moment. A change makes new contents, so a search needs no lock."""
 
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from lookalike.progress import Progress, track
-from lookalike.search import engine, inputs
+from lookalike.progress import Advance, Progress, track
+from lookalike.search import devices, engine, inputs
 from lookalike.search.collectors import Collector, Nearest, Within
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
+from lookalike.search.paging import Pages, without_reading_ahead
 from lookalike.search.segment import Segment
 
+if TYPE_CHECKING:
+    from lookalike.search.gpu import Device
+
 USUAL_K = 10
+MANY_QUERIES = 10**9  # enough to pay for any preparation
 USUAL_QUERIES = 2000  # what an index is prepared for before it has been searched
 _SMALL_VALUES = 2**16  # a segment under this is prepared only when searches call for it
 _MOST_MERGED_BYTES = 2**28
+_AS_USUAL = nullcontext()
 
 
 class Part(NamedTuple):
     segment: Segment
     alive: np.ndarray | None  # by position; None for all
     count: int  # of rows alive
+    pages: Pages | None = None  # where its rows lie in a large file
 
     def rows(self) -> Rows:
         return self.segment.rows if self.alive is None else self.segment.rows[self.alive]
@@ -30,19 +39,25 @@ class Part(NamedTuple):
         numbers = self.segment.row_numbers()
         return numbers if self.alive is None else numbers[self.alive]
 
+    def numbers_at(self, positions: np.ndarray) -> np.ndarray:
+        numbers = self.segment.numbers
+        return numbers[positions] if len(numbers) else self.segment.first + positions
+
+    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Which of these row numbers are alive here, and the positions of those."""
+        own = self.segment.numbers
+        at = np.searchsorted(own, numbers) if len(own) else numbers - self.segment.first
+        here = (at >= 0) & (at < len(self.segment))
+        here[here] = self.numbers_at(at[here]) == numbers[here]
+        if self.alive is not None:
+            here[here] = self.alive[at[here]]
+        return here, at[here]
+
     def allowed(self, where: np.ndarray | None) -> np.ndarray | None:
         if where is None:
             return self.alive
         picked = np.ascontiguousarray(self.segment.pick(where))
         return picked if self.alive is None else picked & self.alive
-
-
-def new_part(metric: Metric, rows: Rows, first: int, numbers: np.ndarray | None = None) -> Part:
-    """Rows that the part may keep, prepared for everyday use."""
-    segment = Segment(metric, rows, first, numbers)
-    if not segment.is_sparse and rows.size >= _SMALL_VALUES:
-        segment.expect(max(USUAL_QUERIES, len(rows) // 50), USUAL_K, clustered_for=0)
-    return Part(segment, None, len(segment))
 
 
 class Contents(NamedTuple):
@@ -51,11 +66,20 @@ class Contents(NamedTuple):
     is_sparse: bool
     parts: tuple[Part, ...]  # in the order of their row numbers
     next_number: int
+    device: "Device | None" = None  # None for the CPU
 
     @classmethod
     def of(cls, part: Part) -> "Contents":
         segment = part.segment
         return cls(segment.metric, segment.shape.width, segment.is_sparse, (part,), len(segment))
+
+    def on(self, name: str) -> "Contents":
+        """The same rows, to be searched on the device of this full name."""
+        if name == devices.CPU:
+            return self._replace(device=None)
+        return self._replace(
+            device=devices.open_device(name, self.metric, self.width, self.is_sparse)
+        )
 
     def size(self) -> int:
         return sum(part.count for part in self.parts)
@@ -67,6 +91,36 @@ class Contents(NamedTuple):
         blocks = [part.rows() for part in self.parts] or [np.empty((0, self.width))]
         return blocks[0] if len(blocks) == 1 else _stacked(blocks)
 
+    def take(self, numbers: np.ndarray) -> Rows:
+        """The rows with these numbers. No others are read."""
+        places = self._located(numbers)
+        taken = [(part.segment.rows[at], here) for part, here, at in places if len(at)]
+        if not taken:
+            return self.parts[0].segment.rows[:0] if self.parts else self.rows()
+        order = np.concatenate([np.flatnonzero(here) for _, here in taken]).argsort()
+        return _stacked([rows for rows, _ in taken])[order]
+
+    def _located(
+        self, numbers: np.ndarray, then: str = ""
+    ) -> list[tuple[Part, np.ndarray, np.ndarray]]:
+        places, found = (
+            [(part, *part.locate(numbers)) for part in self.parts],
+            np.zeros(len(numbers), bool),
+        )
+        for _, here, _ in places:
+            found |= here
+        if not found.all():
+            raise ValueError(f"row {numbers[found.argmin()]} is not in the index{then}")
+        return places
+
+    def own_batches(self, size: int = 2**62) -> Iterator[tuple[Rows, np.ndarray]]:
+        """The live rows and their numbers, never from two parts at once: that would copy them."""
+        for part in self.parts:
+            rows, numbers = part.rows(), part.row_numbers()
+            for start in range(0, part.count, size):
+                whole = part.count <= size
+                yield rows if whole else rows[start : start + size], numbers[start : start + size]
+
     def conformed(self, data: Any, name: str) -> Rows:
         """Finite rows of the right width, which are sparse if these contents are."""
         rows = inputs.as_batch(data, name, self.width)
@@ -74,42 +128,56 @@ class Contents(NamedTuple):
         return inputs.as_sparse(rows, name) if self.is_sparse else rows
 
     def nearest(
-        self, queries: Rows | None, k: int, where: Any, progress: Progress
+        self,
+        queries: Rows | None,
+        k: int,
+        where: Any,
+        progress: Progress,
+        own_rows: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
-        allowed, available, joined = self._allowed(where), 0, queries is None
+        """Queries that are rows of these contents come with their numbers, `own_rows`."""
+        allowed, available = self._allowed(where), 0
         for part, mask in zip(self.parts, allowed, strict=True):
             available += part.count if mask is None else int(np.count_nonzero(mask))
+        joined = queries is None or own_rows is not None
         k = inputs.checked_k(k, available - joined, joined)
-        queries, own_rows = self._with_own_rows(queries)
-        collector = Nearest(k, own_rows)
-        self._search(queries, allowed, collector, progress)
-        return collector.result()
+        count, answers = self.size() if queries is None else queries.shape[0], []
+        inputs.check_result_size(count * k)
+        with track(progress, "Searching", count) as advance:
+            for batch, numbers in self._batches(queries, own_rows):
+                collector = Nearest(k, numbers)
+                self._search(batch, allowed, collector, advance)
+                answers.append(collector.result())
+        if len(answers) == 1:
+            return answers[0]
+        distances, rows = map(np.concatenate, zip(*answers, strict=True))
+        return distances, rows
 
     def within(
         self, queries: Rows | None, radius: Any, where: Any, progress: Progress
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        queries, own_rows = self._with_own_rows(queries)
-        collector = Within(_radii(radius, len(own_rows), self.metric), own_rows)
-        self._search(queries, self._allowed(where), collector, progress)
-        return collector.result()
+        count, answers = self.size() if queries is None else queries.shape[0], []
+        radii, allowed = checked_radii(radius, count, self.metric), self._allowed(where)
+        with track(progress, "Searching", count) as advance:
+            for batch, numbers in self._batches(queries, None):
+                collector, radii = Within(radii[: len(numbers)], numbers), radii[len(numbers) :]
+                self._search(batch, allowed, collector, advance)
+                answers.append(collector.result())
+        return answers[0] if len(answers) == 1 else joined_lists(answers)
 
-    def _with_own_rows(self, queries: Rows | None) -> tuple[Rows, np.ndarray]:
+    def _batches(
+        self, queries: Rows | None, own_rows: np.ndarray | None
+    ) -> Iterable[tuple[Rows, np.ndarray]]:
         if queries is None:
-            return self.rows(), self.row_numbers()
-        own_rows = np.empty(queries.shape[0], np.int64)
-        own_rows.fill(-1)
-        return queries, own_rows
+            return self.own_batches()
+        if own_rows is None:
+            own_rows = np.empty(queries.shape[0], np.int64)
+            own_rows.fill(-1)
+        return ((queries, own_rows),)
 
     def _allowed(self, where: Any) -> list[np.ndarray | None]:
         if where is not None:
-            where = inputs.as_array(where, "where")
-            if where.dtype != bool:
-                raise TypeError(f"where must be a boolean mask over row numbers, not {where.dtype}")
-            if where.shape != (self.next_number,):
-                raise ValueError(
-                    f"where must have one entry for each of the {self.next_number} row numbers "
-                    f"given out so far, but has shape {where.shape}"
-                )
+            where = checked_mask(where, self.next_number)
         return [part.allowed(where) for part in self.parts]
 
     def _search(
@@ -117,17 +185,38 @@ class Contents(NamedTuple):
         queries: Rows,
         allowed: list[np.ndarray | None],
         collector: Collector,
-        progress: Progress,
+        advance: Advance,
     ) -> None:
         count, size, ready, later = queries.shape[0], self.size(), [], []
         if not count:
             return
+        if self.device:
+            self._search_on(self.device, queries, allowed, collector, advance)
+            return
+        scattered, earlier = [], 0
         for part, mask in zip(self.parts, allowed, strict=True):
             visits, more = part.segment.visits(mask, count, collector.k, part.count / size)
             ready += visits
             later += [more] if more else []
-        with track(progress, "Searching", count) as advance:
+            if part.pages and any(visit.finder.method != "direct" for visit in visits):
+                if part.pages.are_scattered(count * collector.k, part.count, earlier):
+                    scattered.append(part.pages)
+                earlier += part.count
+        with without_reading_ahead(scattered) if scattered else _AS_USUAL:
             engine.search(ready, chain(*later), queries, collector, advance)
+
+    def _search_on(
+        self,
+        device: "Device",
+        queries: Rows,
+        allowed: list[np.ndarray | None],
+        collector: Collector,
+        advance: Advance,
+    ) -> None:
+        stored = sum(len(part.segment) for part in self.parts)
+        for part, mask in zip(self.parts, allowed, strict=True):
+            source = part.segment.rows, part.numbers_at, mask, device.kept(part.segment)
+            device.search(queries, collector, lambda pairs: advance(pairs / stored), *source)
 
     def with_rows(self, rows: Rows) -> "Contents":
         """Add rows that the index may keep, merging the last parts while they are of like size.
@@ -148,28 +237,20 @@ class Contents(NamedTuple):
                 _stacked([*(part.rows() for part in taken), rows]), np.concatenate(numbers)
             )
         else:
-            part = new_part(self.metric, rows, self.next_number)
+            part = self._new_part(rows, self.next_number)
         return self._replace(parts=(*kept, part), next_number=end)
 
     def without(self, numbers: np.ndarray) -> "Contents":
         """Remove distinct, ascending row numbers. A part is rebuilt once it is half empty."""
-        parts, found = [], np.zeros(len(numbers), bool)
-        for part in self.parts:
-            segment = part.segment
-            own = segment.numbers
-            at = np.searchsorted(own, numbers) if len(own) else numbers - segment.first
-            here = (at >= 0) & (at < len(segment))
-            here[here] = own[at[here]] == numbers[here] if len(own) else True
-            if here.any():
-                alive = np.ones(len(segment), bool) if part.alive is None else part.alive.copy()
-                found[here] = alive[at[here]]
-                alive[at[here]] = False
-                part = Part(segment, alive, int(np.count_nonzero(alive)))
+        parts = []
+        for part, _, at in self._located(numbers, "; nothing was removed"):
+            if len(at):
+                alive = (
+                    np.ones(len(part.segment), bool) if part.alive is None else part.alive.copy()
+                )
+                alive[at] = False
+                part = Part(part.segment, alive, part.count - len(at), part.pages)
             parts.append(part)
-        if not found.all():
-            raise ValueError(
-                f"row {numbers[found.argmin()]} is not in the index; nothing was removed"
-            )
         return self._replace(
             parts=tuple(
                 part if 2 * part.count > len(part.segment) else self.compacted(part)
@@ -184,7 +265,14 @@ class Contents(NamedTuple):
 
     def _rebuilt(self, rows: Rows, numbers: np.ndarray) -> Part:
         counting_up = numbers[-1] - numbers[0] + 1 == len(numbers)
-        return new_part(self.metric, rows, int(numbers[0]), None if counting_up else numbers)
+        return self._new_part(rows, int(numbers[0]), None if counting_up else numbers)
+
+    def _new_part(self, rows: Rows, first: int, numbers: np.ndarray | None = None) -> Part:
+        """Rows that the part may keep, prepared for everyday use."""
+        segment = Segment(self.metric, rows, first, numbers)
+        if not (segment.is_sparse or self.device) and rows.size >= _SMALL_VALUES:
+            segment.expect(max(USUAL_QUERIES, len(rows) // 50), USUAL_K, clustered_for=0)
+        return Part(segment, None, len(segment))
 
 
 def _stacked(blocks: list[Rows]) -> Any:
@@ -196,7 +284,30 @@ def _stacked(blocks: list[Rows]) -> Any:
     return np.concatenate(blocks)
 
 
-def _radii(radius: Any, count: int, metric: Metric) -> np.ndarray:
+def joined_lists(
+    answers: list[tuple[np.ndarray, np.ndarray, np.ndarray]],
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The answers of `within` for one batch of queries after another, as one."""
+    inputs.check_result_size(sum(len(answer[0]) for answer in answers))
+    none = np.empty(0), np.empty(0, np.int64), np.zeros(2, np.int64)  # gives the first offset
+    distances, rows, offsets = zip(none, *answers, strict=True)
+    ends = np.concatenate([np.diff(some) for some in offsets]).cumsum()
+    return np.concatenate(distances), np.concatenate(rows), ends
+
+
+def checked_mask(where: Any, count: int) -> np.ndarray:
+    where = inputs.as_array(where, "where")
+    if where.dtype != bool:
+        raise TypeError(f"where must be a boolean mask over row numbers, not {where.dtype}")
+    if where.shape != (count,):
+        raise ValueError(
+            f"where must have one entry for each of the {count} row numbers "
+            f"given out so far, but has shape {where.shape}"
+        )
+    return where
+
+
+def checked_radii(radius: Any, count: int, metric: Metric) -> np.ndarray:
     radii = inputs.as_array(radius, "radius").astype(np.float64)
     if radii.shape not in ((), (count,)):
         raise ValueError(

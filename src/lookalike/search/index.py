@@ -1,18 +1,25 @@
 """`Index`: rows that are kept for searching."""
 
+import operator
 import threading
-from itertools import pairwise
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import pairwise, repeat
 from typing import Any, Self
 
 import numpy as np
 
 from lookalike import storage
 from lookalike.kernels.jit import frozen
-from lookalike.progress import Progress
-from lookalike.search import inputs, records
-from lookalike.search.contents import USUAL_K, Contents, new_part
+from lookalike.progress import Advance, Progress, track
+from lookalike.search import devices, inputs, records
+from lookalike.search.contents import MANY_QUERIES, USUAL_K, Contents
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import resolve
+from lookalike.search.streams import Stream
+from lookalike.search.writing import write_index
+
+BATCH_ROWS = 2**14  # of queries: each batch makes one pass over an index's codes
 
 
 class Index:
@@ -21,6 +28,9 @@ class Index:
     Results are ordered by (distance, row number). Rows are numbered from 0 as they arrive, and a
     number is never used again. Any number of threads may search while another adds or removes.
 
+    `device` is "cpu", "cuda" or one such as "cuda:1". By default, CUDA tensors are searched on
+    their GPU and all else on the CPU.
+
     >>> index = Index([[0, 0], [3, 4], [1, 0]])
     >>> distances, rows = index.search([0, 0], k=2)
     >>> distances.tolist(), rows.tolist()
@@ -28,14 +38,53 @@ class Index:
     """
 
     def __init__(
-        self, rows: Any, metric: str = "euclidean", p: float | None = None, *, eps: float = 0.0
+        self,
+        rows: Any,
+        metric: str = "euclidean",
+        p: float | None = None,
+        *,
+        eps: float = 0.0,
+        device: Any = None,
     ) -> None:
-        chosen, values = resolve(metric, p, eps), inputs.as_rows(rows)
+        chosen, place = resolve(metric, p, eps), devices.device_name(device, rows)
+        values = inputs.as_rows(rows)
         chosen.check(values.shape[1], inputs.is_sparse(values))
+        empty = Contents(chosen, values.shape[1], inputs.is_sparse(values), (), 0).on(place)
         values = inputs.copied(values)
         inputs.check_finite(values, "rows")
-        self._start(Contents.of(new_part(chosen, values, 0)), inputs.column_names(rows))
+        self._start(empty.with_rows(values), inputs.column_names(rows))
         self._returning = inputs.returning(rows)
+
+    @classmethod
+    def build(
+        cls,
+        rows: Any,
+        path: storage.StrPath,
+        metric: str = "euclidean",
+        p: float | None = None,
+        *,
+        eps: float = 0.0,
+        columns: Sequence[str] | None = None,
+        part_rows: int | None = None,
+        progress: Progress = False,
+    ) -> Self:
+        """Stream rows into an index file, which may be far larger than memory, and open it.
+
+        `rows` is a .npy or Parquet file, a folder or a list of them, an array that can be sliced,
+        or an iterator over batches. `columns` picks those of Parquet files. `part_rows` rows are
+        prepared at a time: by default, about 256 MB. An earlier file at `path` is replaced only
+        once the new one is whole.
+        """
+        chosen = resolve(metric, p, eps)
+        write_index(Stream(rows, "rows", columns), path, chosen, part_rows, progress)
+        return cls.from_record(storage.load(path))
+
+    def to(self, device: Any) -> Self:
+        """An index of the same rows that searches on `device`. Later changes are not shared."""
+        index = type(self).__new__(type(self))
+        index._start(self._contents.on(devices.device_name(device)), self._columns)
+        index._returning = self._returning
+        return index
 
     def _start(self, contents: Contents, columns: list[str] | None) -> None:
         self._contents, self._columns, self._changing = contents, columns, threading.Lock()
@@ -45,11 +94,24 @@ class Index:
         return self._contents.size()
 
     def __contains__(self, row_number: int) -> bool:
-        return bool((self.row_numbers == row_number).any())
+        numbers = np.array([row_number])
+        if numbers.dtype.kind not in "iu":
+            return False
+        return any(part.locate(numbers.astype(np.int64))[0][0] for part in self._contents.parts)
 
     def __repr__(self) -> str:
         p = "" if self.p is None else f", p={self.p:g}"
-        return f"<Index of {len(self):,} rows × {self.width:,} columns, {self.metric}{p}>"
+        on = f", on {self.device}" if self._contents.device else ""
+        return f"<Index of {len(self):,} rows × {self.width:,} columns, {self.metric}{p}{on}>"
+
+    @property
+    def columns(self) -> list[str] | None:
+        """The columns' names, if the rows came with any."""
+        return self._columns and list(self._columns)
+
+    @property
+    def device(self) -> str:
+        return self._contents.device.name if self._contents.device else devices.CPU
 
     @property
     def width(self) -> int:
@@ -80,9 +142,16 @@ class Index:
 
     @property
     def rows(self) -> Rows:
-        """The live rows, read-only, in the order of `row_numbers`."""
+        """The live rows, read-only, in the order of `row_numbers`.
+
+        An index of several parts joins them in memory for this. `take` reads only some.
+        """
         rows = self._contents.rows()
         return rows.copy() if inputs.is_sparse(rows) else frozen(rows)
+
+    def take(self, row_numbers: Any) -> Rows:
+        """A copy of the rows with these numbers."""
+        return self._contents.take(as_numbers(row_numbers).ravel())
 
     def search(
         self, queries: Any = None, k: int = 10, where: Any = None, *, progress: Progress = False
@@ -97,6 +166,39 @@ class Index:
         give = self._returning if queries is None else inputs.returning(queries)
         return give(distances), give(rows)
 
+    def search_batches(
+        self,
+        queries: Any = None,
+        k: int = 10,
+        where: Any = None,
+        *,
+        batch_rows: int = BATCH_ROWS,
+        columns: Sequence[str] | None = None,
+        progress: Progress = False,
+    ) -> Iterator[tuple[Any, Any]]:
+        """`search` for more queries than memory holds: one answer for each batch, in order.
+
+        `queries` and `columns` are as the rows of `build`. Batches that are given stay as they
+        are. Every batch sees the index as it was at the first.
+        """
+        if operator.index(batch_rows) < 1:
+            raise ValueError(f"batch_rows must be at least 1, not {batch_rows}")
+        contents, give, done = self._contents, self._returning, 0
+        if queries is None:
+            total, batches = contents.size(), contents.own_batches(batch_rows)
+        else:
+            stream = Stream(queries, "queries", columns, self._columns or ())
+            total, batches = stream.total, zip(stream.batches(batch_rows), repeat(None))
+        with track(progress, "Searching", total) as advance:
+            for batch, own_rows in batches:
+                if own_rows is None:
+                    give = inputs.returning(batch)
+                    batch = self._conformed(batch, f"the batch from query {done:,}")
+                report = partial(_forward, advance, [0]) if progress else False
+                distances, rows = contents.nearest(batch, k, where, report, own_rows)
+                done += len(rows)
+                yield give(distances), give(rows)
+
     def within(
         self, queries: Any, radius: Any, where: Any = None, *, progress: Progress = False
     ) -> tuple[list[Any], list[Any]]:
@@ -104,10 +206,8 @@ class Index:
 
         The radius is one number, or one for each query. `queries` and `where` are as in `search`.
         """
-        distances, rows, offsets = self.within_flat(queries, radius, where, progress=progress)
-        give = self._returning if queries is None else inputs.returning(queries)
-        distances, rows, cuts = give(distances), give(rows), list(pairwise(offsets.tolist()))
-        return [distances[a:b] for a, b in cuts], [rows[a:b] for a, b in cuts]
+        flat = self.within_flat(queries, radius, where, progress=progress)
+        return per_query(*flat, self._returning if queries is None else inputs.returning(queries))
 
     def within_flat(
         self, queries: Any, radius: Any, where: Any = None, *, progress: Progress = False
@@ -133,25 +233,27 @@ class Index:
 
     def remove(self, row_numbers: Any) -> None:
         """Remove rows by number. If one of them is not in the index, none is removed."""
-        numbers = inputs.as_array(row_numbers, "row numbers")
-        if numbers.size and numbers.dtype.kind not in "iu":
-            raise TypeError(f"row numbers must be whole numbers, not {numbers.dtype}")
+        numbers = np.unique(as_numbers(row_numbers))
         with self._changing:
-            self._contents = self._contents.without(np.unique(numbers).astype(np.int64))
+            self._contents = self._contents.without(numbers)
 
-    def prepare(self, queries: int = 10**9, k: int = USUAL_K) -> Self:
+    def prepare(self, queries: int = MANY_QUERIES, k: int = USUAL_K) -> Self:
         """Do now the preparation that this many queries would pay for.
 
         An index does so by itself as it is searched. Call this to take that time before serving
         queries, or before `save`: an index from a file keeps what it was saved with.
         """
         for part in self._contents.parts:
-            if not part.segment.is_sparse:
+            if self._contents.device:
+                self._contents.device.prepare(part.segment)
+            elif not part.segment.is_sparse:
                 part.segment.expect(queries, k)
         return self
 
     def plan(self, k: int = USUAL_K) -> str:
         """How the rows are searched now, a line for each group of them."""
+        if device := self._contents.device:
+            return "\n".join(device.plan(part.segment) for part in self._contents.parts)
         groups = (
             finder for part in self._contents.parts for finder in part.segment.prepared.finders
         )
@@ -159,7 +261,8 @@ class Index:
 
     def save(self, path: storage.StrPath) -> None:
         """Write one file, atomically, that `lookalike.load` opens on any machine."""
-        storage.save(path, self.to_record())
+        contents = self._contents
+        records.save(path, records.head(contents, self._columns), records.part_records(contents))
 
     def to_record(self) -> storage.Record:
         return records.to_record(self._contents, self._columns)
@@ -171,4 +274,27 @@ class Index:
         return index
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self).from_record, (self.to_record(),)
+        return type(self).from_record, (self.to_record(),), self.device
+
+    def __setstate__(self, device: str) -> None:
+        self._contents = self._contents.on(devices.device_name(device))
+
+
+def per_query(
+    distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray, give: Callable[[np.ndarray], Any]
+) -> tuple[list[Any], list[Any]]:
+    distances, rows, cuts = give(distances), give(rows), list(pairwise(offsets.tolist()))
+    return [distances[a:b] for a, b in cuts], [rows[a:b] for a, b in cuts]
+
+
+def as_numbers(row_numbers: Any) -> np.ndarray:
+    numbers = inputs.as_array(row_numbers, "row numbers")
+    if numbers.size and numbers.dtype.kind not in "iu":
+        raise TypeError(f"row numbers must be whole numbers, not {numbers.dtype}")
+    return numbers.astype(np.int64)
+
+
+def _forward(advance: Advance, reported: list[int], done: int, total: int) -> None:
+    """Count one batch's progress towards that of all."""
+    advance(done - reported[0])
+    reported[0] = done

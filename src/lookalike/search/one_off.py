@@ -4,9 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from lookalike.progress import Progress
-from lookalike.search import inputs, planner
+from lookalike.progress import Progress, track
+from lookalike.search import devices, inputs, planner
 from lookalike.search.building import Prepared
+from lookalike.search.collectors import Nearest
 from lookalike.search.contents import Contents, Part
 from lookalike.search.finders.direct import Direct
 from lookalike.search.metrics import Metric, resolve
@@ -20,43 +21,57 @@ def nearest(
     metric: str = "euclidean",
     p: float | None = None,
     *,
+    device: Any = None,
     progress: Progress = False,
 ) -> tuple[Any, Any]:
     """The distances and row numbers of each query's k nearest rows, both (queries, k).
 
     They are ordered by (distance, row number). With one array only, each row's neighbours among
-    the other rows. To search the same rows again, build an `Index`.
+    the other rows. To search the same rows again, build an `Index`, which also explains `device`.
 
     >>> distances, rows = nearest([[2], [2], [7]], k=1)
     >>> distances.tolist(), rows.tolist()
     ([[0.0], [0.0], [5.0]], [[1], [0], [0]])
     """
-    distances, numbers = _search(queries, rows, k, resolve(metric, p), progress)
+    distances, numbers = _search(queries, rows, k, resolve(metric, p), device, progress)
     give = inputs.returning(queries, rows)
     return give(distances), give(numbers)
 
 
 def top_similar(
-    queries: Any, rows: Any = None, k: int = 10, *, eps: float = 0.0, progress: Progress = False
+    queries: Any,
+    rows: Any = None,
+    k: int = 10,
+    *,
+    eps: float = 0.0,
+    device: Any = None,
+    progress: Progress = False,
 ) -> tuple[Any, Any]:
     """The cosine similarities, descending, and row numbers of each query's k most similar rows."""
-    distances, numbers = _search(queries, rows, k, resolve("cosine", eps=eps), progress)
+    distances, numbers = _search(queries, rows, k, resolve("cosine", eps=eps), device, progress)
     give = inputs.returning(queries, rows)
     return give(np.subtract(1, distances, out=distances)), give(numbers)
 
 
 def max_similarity(
-    queries: Any, rows: Any = None, *, eps: float = 0.0, progress: Progress = False
+    queries: Any,
+    rows: Any = None,
+    *,
+    eps: float = 0.0,
+    device: Any = None,
+    progress: Progress = False,
 ) -> Any:
     """Each query's highest cosine similarity to any of the rows."""
-    return top_similar(queries, rows, 1, eps=eps, progress=progress)[0][:, 0]
+    return top_similar(queries, rows, 1, eps=eps, device=device, progress=progress)[0][:, 0]
 
 
 def _search(
-    queries: Any, rows: Any, k: int, metric: Metric, progress: Progress
+    queries: Any, rows: Any, k: int, metric: Metric, device: Any, progress: Progress
 ) -> tuple[np.ndarray, np.ndarray]:
     if rows is None:
         queries, rows = None, queries
+    if (place := devices.device_name(device, rows)) != devices.CPU:
+        return _search_on(place, queries, rows, k, metric, progress)
     values = inputs.as_rows(rows)
     metric.check(values.shape[1], inputs.is_sparse(values))
     segment = Segment(metric, inputs.contiguous(values))
@@ -79,3 +94,27 @@ def _search(
     finally:
         if direct.saw_non_finite:
             inputs.check_finite(segment.rows, "rows")
+
+
+def _search_on(
+    place: str, queries: Any, rows: Any, k: int, metric: Metric, progress: Progress
+) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that are a tensor are used where they lie, unless there is a fault in them to name."""
+    from lookalike.search.gpu.device import is_sound
+
+    values, joined = rows, queries is None
+    if not is_sound(rows):
+        values = inputs.as_rows(rows)
+        inputs.check_finite(values, "rows")
+    count, width = values.shape
+    metric.check(width, inputs.is_sparse(values))
+    device = devices.open_device(place, metric, width, inputs.is_sparse(values))
+    queries = values if joined else inputs.in_order_of(queries, inputs.column_names(rows))
+    queries = inputs.as_batch(queries, "queries", width)
+    inputs.check_finite(queries, "queries")
+    own_rows = np.arange(count) if joined else np.full(queries.shape[0], -1)
+    collector = Nearest(inputs.checked_k(k, count - joined, joined), own_rows)
+    if len(own_rows):
+        with track(progress, "Searching", len(own_rows)) as advance:
+            device.search(queries, collector, lambda pairs: advance(pairs / count), values)
+    return collector.result()

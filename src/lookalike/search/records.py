@@ -4,11 +4,13 @@ Nothing in a file is trusted. Every array's dtype and shape is checked here or b
 positions, which are too many to check when a file is opened, are checked by kernels as they go.
 """
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
+from lookalike import storage
 from lookalike.kernels.jit import frozen
 from lookalike.search import inputs
 from lookalike.search.building import FINDERS, NO_TWINS, Prepared
@@ -16,12 +18,27 @@ from lookalike.search.contents import Contents, Part
 from lookalike.search.finders.base import Finder, stored
 from lookalike.search.finders.direct import Direct
 from lookalike.search.metrics import Metric, resolve
+from lookalike.search.paging import Pages
 from lookalike.search.planner import Shape
 from lookalike.search.segment import Segment
 from lookalike.storage import Record
 
 
 def to_record(contents: Contents, columns: list[str] | None) -> Record:
+    return replace(head(contents, columns), parts=dict(_named(part_records(contents))))
+
+
+def save(path: storage.StrPath, record: Record, parts: Iterable[Record]) -> None:
+    """Write one part at a time, and last the head, which may change until then."""
+    storage.save(path, record, _named(parts))
+
+
+def _named(parts: Iterable[Record]) -> Iterator[tuple[str, Record]]:
+    return ((str(at), part) for at, part in enumerate(parts))
+
+
+def head(contents: Contents, columns: list[str] | None) -> Record:
+    """The record without its parts."""
     metric = contents.metric
     meta = {
         "metric": metric.name,
@@ -31,11 +48,12 @@ def to_record(contents: Contents, columns: list[str] | None) -> Record:
         "next_number": contents.next_number,
         "columns": columns,
     }
+    return Record("index", meta)
+
+
+def part_records(contents: Contents) -> Iterator[Record]:
     # Rows that were removed must not outlive that in a file, which may be handed on.
-    parts = {
-        str(at): part_record(contents.compacted(part)) for at, part in enumerate(contents.parts)
-    }
-    return Record("index", meta, parts=parts)
+    return (part_record(contents.compacted(part)) for part in contents.parts)
 
 
 def part_record(part: Part) -> Record:
@@ -53,6 +71,17 @@ def part_record(part: Part) -> Record:
     return Record("segment", {"first": segment.first}, arrays, finders)
 
 
+def some_parts(record: Record, places: range, first: int, end: int) -> Record:
+    """An index of the parts at `places`, whose row numbers are lowered by `first`."""
+
+    def lowered(part: Record) -> Record:
+        arrays = part.arrays | {"numbers": part.arrays["numbers"] - first}
+        return replace(part, meta={"first": part.meta["first"] - first}, arrays=arrays)
+
+    parts = dict(_named(lowered(record.parts[str(at)]) for at in places))
+    return Record(record.kind, record.meta | {"next_number": end - first}, parts=parts)
+
+
 def from_record(record: Record) -> tuple[Contents, list[str] | None]:
     meta = record.meta
     if record.kind != "index":
@@ -62,7 +91,7 @@ def from_record(record: Record) -> tuple[Contents, list[str] | None]:
     width, sparse, end = int(meta["width"]), bool(meta["sparse"]), int(meta["next_number"])
     metric.check(width, sparse)
     parts, taken = [], 0
-    for at in range(len(record.parts)):
+    for at in range(sum(map(str.isdigit, record.parts))):  # others describe a table's rows
         segment = _segment(record.parts[str(at)], metric, width, sparse)
         numbers = segment.numbers
         first, last = (
@@ -70,7 +99,7 @@ def from_record(record: Record) -> tuple[Contents, list[str] | None]:
         )
         if not taken <= first <= last < end < 2**62 or (numbers[1:] <= numbers[:-1]).any():
             raise ValueError("its row numbers do not ascend")
-        parts.append(Part(segment, None, len(segment)))
+        parts.append(Part(segment, None, len(segment), Pages.of(segment.rows)))
         taken = last + 1
     columns = meta["columns"] and [str(column) for column in meta["columns"]]
     return Contents(metric, width, sparse, tuple(parts), end), columns
