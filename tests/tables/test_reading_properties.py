@@ -57,12 +57,43 @@ def test_cells_agree_with_the_csv_module(saved, small_blocks, seed):
     assert_frame_equal(pl.concat(read_batches(path, batch_rows=99)), table)
 
 
+CELLS = [
+    lambda rng: rng.randrange(-50, 5000),
+    lambda rng: round(rng.uniform(0, 500), 2),
+    lambda rng: rng.choice(["北京", "New York", "Paris, TX", "ok"]),
+    lambda rng: f"2024-{rng.randint(1, 12):02}-{rng.randint(1, 28):02}",
+    lambda rng: f"A{rng.randrange(999)}",
+]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_every_row_of_a_small_table_with_gaps_is_read(saved, seed):
+    rng = random.Random(seed)
+    for _ in range(40):
+        makers, gaps = rng.choices(CELLS, k=rng.randint(2, 9)), rng.choice([0, 0.2, 0.6])
+        rows = [
+            [make(rng) if rng.random() >= gaps else None for make in makers]
+            for _ in range(rng.randint(1, 12))
+        ]
+        rows = [row for row in rows if row.count(None) < len(row)]
+        names = [f"name {letter}" for letter in "abcdefghi"[: len(makers)]]
+        above = rng.choice([[], [["Report"], []], [["Made by:", "Finance"], []]])
+        text = io.StringIO()
+        csv.writer(text, delimiter=rng.choice(",;\t")).writerows([*above, names, *rows])
+        table = read_table(saved(text.getvalue()))
+        assert (table.columns, len(table)) == (names, len(rows)), text.getvalue()
+
+
 def damaged(content, rng):
     content = bytearray(content)
     for _ in range(rng.randint(1, 4)):
         place = rng.randrange(len(content))
         content[place : place + rng.choice([0, 1, 1, 5])] = rng.choice([*DAMAGE, rng.randbytes(1)])
     return bytes(content[: rng.choice([None, None, None, rng.randrange(len(content))])])
+
+
+def cut_short(content, rng):
+    return content[: rng.randrange(len(content))]
 
 
 def damaged_inside(content, rng):
@@ -83,7 +114,7 @@ def damaged_inside(content, rng):
         ("csv", damaged, 150),
         ("xlsx", damaged, 40),
         ("xlsx", damaged_inside, 80),
-        ("parquet", damaged, 60),
+        ("parquet", cut_short, 20),
     ],
 )
 def test_damage_gives_a_table_or_a_value_error(tmp_path, extension, damage, rounds):

@@ -37,6 +37,6 @@ def index(
     built = open_rows(rows, threads, reading, **settings)
     vectors = engine(built).prepare()
     # Raw numbers with nothing to show beside them need no more than their columns' names.
-    plain = built is vectors or built.rows.width == 0  # type: ignore[union-attr]
+    plain = built is vectors or built.rows.width == 0
     (vectors if plain else built).save(output)
     note(f"Wrote an index of {len(built):,} rows to {output}.")

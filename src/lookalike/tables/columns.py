@@ -198,7 +198,7 @@ class Column:
         )
 
 
-def decide_together(columns: Sequence[Column], separator: str | None = None) -> None:
+def decide_together(columns: Sequence[Column], separator: str) -> None:
     """Decide each column's form. What one column proves about a file holds for the others."""
     proven = {c.rivals[0] for c in columns if len(c.rivals) == 1 and c.rivals != [c.decimal]}
     families = (proven & {*numbers.MARKS}, proven & {*dates.ORDERS})

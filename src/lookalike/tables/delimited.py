@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -147,15 +148,15 @@ class Delimited(Source):
 
     def _records(self, lines: list[str], line: int) -> Iterator[tuple[int, list[str] | None]]:
         """Each row with the line that it starts on. A last row that is unfinished is None."""
-        dialect = {"delimiter": self.separator, "skipinitialspace": True}
-        reader, start = csv.reader(chain(lines, [_END]), **dialect), 0
+        read = partial(csv.reader, delimiter=self.separator, skipinitialspace=True)
+        reader, start = read(chain(lines, [_END])), 0
         try:
             for row in reader:
                 if start == len(lines):
                     break
                 if start + 1 < reader.line_num <= len(lines):
                     # Two stray quotes must not join the rows between them into one cell.
-                    next(csv.reader(lines[start : reader.line_num], strict=True, **dialect))
+                    next(read(lines[start : reader.line_num], strict=True))
                 yield line + start, row if reader.line_num <= len(lines) else None
                 start = reader.line_num
         except csv.Error as error:

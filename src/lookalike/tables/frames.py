@@ -9,7 +9,6 @@ import numpy as np
 import polars as pl
 
 from lookalike.tables.names import column_names
-from lookalike.tables.names import listed as listed
 from lookalike.tables.reading import read_table
 from lookalike.tables.values import as_text
 

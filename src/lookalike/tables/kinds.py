@@ -14,14 +14,20 @@ SAMPLE = 200  # distinct values on which text is tried as numbers and as dates
 NEARLY_ALL = 0.9
 FEWEST_IDENTIFIERS = 10  # in fewer rows, values that do not repeat prove nothing
 
-# Matched against the name in lower case, with one space between its words.
-_CODE_NAME = re.compile(
-    r"""(^|\ )(id|uuid|guid|code|zip|zipcode|postcode|phone|sku|iban|ssn)$ | ^id\  | \ (no|nr)$
+# Matched against the name in lower case, with one space between its words. Whole numbers under
+# either kind of name are not quantities.
+_ID_NAME = re.compile(
+    r"""(^|\ )(id|uuid|guid|phone|iban|ssn)$ | ^id\  | \ (no|nr)$
     | (account|card|phone|order|invoice|policy|claim|case|serial|row)\ ?(number|num|id)$
     | ^(user|customer|cust|client|member|item|product|movie|transaction|txn)id$
-    | ^((from|to|sender|receiver)\ )?(account|acct|bank|branch|store|merchant|customer|user)$
-    | ^(index|idx|unnamed|index\ level|序号|行号)$
-    | ([号號码碼]|[^a-z]id|邮编|身份证|账户|手机|电话)$""",
+    | ^((from|to|sender|receiver)\ )?(account|acct|customer|user)$
+    | ^(index|idx|unnamed|index\ level)$
+    | ([号號]|号码|號碼|[^a-z]id|身份证|账户|手机|电话)$""",
+    re.VERBOSE,
+)
+_GROUP_NAME = re.compile(
+    r"""(^|\ )(code|zip|zipcode|postcode|sku)$ | ([码碼]|邮编)$
+    | ^((from|to|sender|receiver)\ )?(bank|branch|store|merchant)$""",
     re.VERBOSE,
 )
 _DATE_NAME = re.compile(r"(?i)(^|[^a-z])date|date$|^time$|datetime|timestamp|[ _]at$|日期|时间")
@@ -33,7 +39,9 @@ def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> 
         return "date"
     if column.dtype in (pl.Time, pl.Duration):
         return "number"
-    coded = _has_code_name(column.name)
+    words = _words(column.name)
+    names_rows = bool(_ID_NAME.search(words))
+    coded = names_rows or bool(_GROUP_NAME.search(words))
     if column.dtype.is_numeric():
         values = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
         if not coded and _stands_for_dates(values):
@@ -53,19 +61,20 @@ def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> 
             return kind
     distinct = values.n_unique()
     if len(values) < FEWEST_IDENTIFIERS:
-        return "identifier" if coded and distinct == len(values) > 1 else "category"
-    return "identifier" if distinct > (0.5 if coded else NEARLY_ALL) * len(values) else "category"
+        return "identifier" if names_rows and distinct == len(values) > 1 else "category"
+    return (
+        "identifier" if distinct > (0.5 if names_rows else NEARLY_ALL) * len(values) else "category"
+    )
 
 
-def _has_code_name(name: str) -> bool:
+def _words(name: str) -> str:
     name = re.sub(r"(_duplicated)?[\W_]+\d+_*$", "", name)  # Account.1, Unnamed: 0
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
-    return bool(_CODE_NAME.search(words))
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", name).lower().strip()
 
 
 def _stands_for_dates(values: pl.Series) -> bool:
     """20240131 speaks for itself. Excel's day numbers and epoch seconds need a telling name."""
-    ranges = [(1900_01_01, 2199_12_31)]
+    ranges: list[tuple[float, float]] = [(1900_01_01, 2199_12_31)]
     if _DATE_NAME.search(values.name):
         ranges += [(25_569, 60_000), (9e8, 3e9)]
     low, high = values.min(), values.max()

@@ -41,10 +41,13 @@ def find_layout(rows: Sequence[Row], lines: Sequence[int], header: int | None) -
     if header == 0:
         return Layout(None, next(place for place, count in enumerate(filled) if count))
     if header is not None:
-        if header not in lines or not filled[lines.index(header)]:
+        if header not in lines[: len(rows)] or not filled[lines.index(header)]:
             raise ValueError(f"no row starts on line {header}, so it cannot be the header")
         place = lines.index(header)
         return _below(place, _Shapes(rows, place))
+    # Details such as "Made by:, Finance" may be as wide as a narrow table.
+    first = next((p for p, row in enumerate(rows) if filled[p] > 1 and not _is_detail(row)), 0)
+    filled[:first] = [min(count, 1) for count in filled[:first]]
     usual = _usual_count(filled)
     full = [place for place, count in enumerate(filled) if _is_full(rows[place], count, usual)]
     shapes = _Shapes(rows, full[0])
@@ -139,16 +142,19 @@ def _shape(cell: str) -> str:
 def _usual_count(filled: list[int]) -> int:
     """How many cells a row of the table fills. Many short titles do not outvote a few rows of
     the table, nor does one row that is too long outvote the rest."""
-    counts = [count for count in filled if count]
-    votes = Counter(counts[:-1] or counts)
+    last = max(place for place, count in enumerate(filled) if count)
+    votes = Counter(filter(None, filled[:last] if last and filled[last - 1] else filled))
     return max(votes, key=lambda count: votes[count] * count**2)
 
 
+def _is_detail(row: Row) -> bool:
+    cells = [cell for cell in row if cell]
+    return cells[0].endswith((":", "：")) and not cells[1].endswith((":", "："))
+
+
 def _is_full(row: Row, filled: int, usual: int) -> bool:
-    """Whether a row spans the table. pandas leaves the index's name blank; "Name:" is a title."""
-    if not filled or (filled < usual and row[0].endswith((":", "："))):
-        return False
-    return filled >= 0.75 * usual or (filled == usual - 1 and not row[0])
+    """Whether a row spans the table. pandas leaves the name of its index blank."""
+    return filled >= 0.75 * usual or (0 < filled == usual - 1 and not row[0])
 
 
 def _counts_columns(row: Row, below: Sequence[Row]) -> bool:
@@ -169,7 +175,6 @@ def _header_among(labels: list[int], shapes: _Shapes, lines: Sequence[int]) -> i
     rows = shapes.rows
     names = {place: len({*rows[place]} - {""}) for place in labels}
     best = [place for place in labels if names[place] == max(names.values())]
-    best = [place for place in best if not rows[place][0].endswith((":", "："))] or best
     apart = [b for a, b in pairwise(best) if not all(map(any, rows[a:b]))]
     best = [place for place in best if place >= max(apart, default=0)]
     # One word among numbers is more likely a stray value than a second header.

@@ -34,7 +34,7 @@ def without_nan(values: pl.Series) -> pl.Series:
 
 def has_long(values: pl.Series) -> bool:
     """Whether any number has more digits before its point than a float64 is sure to keep."""
-    return max(values.max() or 0, -(values.min() or 0)) >= 10**EXACT_DIGITS  # type: ignore[operator, type-var]
+    return max(values.max() or 0, -(values.min() or 0)) >= 10**EXACT_DIGITS  # type: ignore[operator]
 
 
 def floats(text: pl.Series, mark: str, units: bool = False) -> pl.Series:

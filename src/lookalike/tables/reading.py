@@ -76,7 +76,9 @@ def read_table(
             blocks.append(block)
             report(share)
         decide_together(columns, source.separator)
-        pieces = [[c.convert(block[place]) for block in blocks] for place, c in enumerate(columns)]
+        pieces: list[list[Any]] = [
+            [c.convert(block[place]) for block in blocks] for place, c in enumerate(columns)
+        ]
         if late := [place for place, parts in enumerate(pieces) if any(p is None for p in parts)]:
             # These columns turned out to be text after their first blocks had become numbers.
             for number, again in enumerate(source.rows(lambda: [None] * len(columns))):
@@ -101,7 +103,7 @@ def read_batches(
         if isinstance(source, pl.LazyFrame):
             total = source.select(pl.len()).collect().item()
             stored = source.collect_batches(chunk_size=batch_rows) if total else [source.collect()]
-            blocks = (_by_kinds(block, checked) for block in stored)
+            blocks: Iterator[pl.DataFrame] = (_by_kinds(block, checked) for block in stored)
         else:
             columns = _columns(source, checked)
             for _, share in _read(source, columns):

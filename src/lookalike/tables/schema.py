@@ -1,13 +1,14 @@
 """What each column means: inferred once, stored with a model, applied to later tables."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import polars as pl
 
 from lookalike.storage import StrPath
-from lookalike.tables.cells import TRUTHS
 from lookalike.tables.frames import Table, as_frame
 from lookalike.tables.kinds import infer_kind
 from lookalike.tables.names import as_names, match_columns, require_columns, warn_of_twins
@@ -17,7 +18,7 @@ from lookalike.tables.values import as_kind, as_text
 
 MOST_TYPED_LEVELS = 1_000  # a category with more is not typed by hand
 
-_NUMERAL = r"^(?:[0-9]+(?:\.0+)?|(?i:true|false))$"
+_NUMERAL = re.compile(r"0*(0|[1-9][0-9]*)(?:\.0+)?|(?i:true|false)")
 
 
 def read_for_schema(
@@ -118,7 +119,7 @@ class Schema:
         columns = [as_kind(frame[name], self.kinds[name], checked) for name in self.features]
         return pl.DataFrame(
             [
-                _as_first_spelt(c, self.numerals[c.name]) if c.name in self.numerals else c
+                _as_first_spelt(c, self._spellings[c.name]) if c.name in self.numerals else c
                 for c in columns
             ]
         )
@@ -142,6 +143,13 @@ class Schema:
         groups = {title: self.of_kind(kind) for kind, title in titles.items()}
         return "\n".join(f"{title}: {_some(names)}" for title, names in groups.items() if names)
 
+    @cached_property
+    def _spellings(self) -> dict[str, dict[str, str]]:
+        return {
+            name: {_plain(level): level for level in levels}
+            for name, levels in self.numerals.items()
+        }
+
     def _gaps(self, options: Mapping[str, Any]) -> tuple[str, ...]:
         return self.gaps + gap_spellings(options.get("gaps"))
 
@@ -162,24 +170,30 @@ def _respelt(frame: pl.DataFrame, names: Iterable[str]) -> pl.DataFrame:
     return frame.rename(changes) if changes else frame
 
 
-def _plain(numerals: pl.Series) -> pl.Series:
-    truths = {spelling: str(truth).lower() for spelling, truth in TRUTHS.items()}
-    return numerals.str.replace(r"^0*([0-9]+?)(?:\.0+)?$", "$1").replace(truths)
+def _plain(level: str) -> str:
+    """A numeral without needless zeros, a truth in lower case, and other text as it is."""
+    match = _NUMERAL.fullmatch(level)
+    return (match[1] or level.lower()) if match else level
 
 
 def _padded(levels: pl.Series) -> list[str] | None:
     """The levels that `_plain` changes, if all are numerals and no two then become one."""
-    if levels.is_empty() or not levels.str.contains(_NUMERAL).all():
+    if levels.is_empty() or not levels.str.contains(f"^(?:{_NUMERAL.pattern})$").all():
         return None
-    plain = _plain(levels)
-    return levels.filter(levels != plain).to_list() if plain.n_unique() == len(plain) else None
+    plain = {_plain(level): level for level in levels}
+    return (
+        [level for key, level in plain.items() if key != level]
+        if len(plain) == len(levels)
+        else None
+    )
 
 
-def _as_first_spelt(text: pl.Series, padded: list[str]) -> pl.Series:
-    levels = text.drop_nulls().unique()
-    known = pl.Series(padded, dtype=pl.String)
-    spelt = _plain(levels).replace(_plain(known), known)
-    if padded:  # a new code keeps its zeros, as the known ones did
-        spelt = spelt.zip_with(spelt.is_in(padded) | ~levels.str.contains("^0[0-9]"), levels)
-    changed = levels != spelt
-    return text.replace(levels.filter(changed), spelt.filter(changed)) if changed.any() else text
+def _as_first_spelt(text: pl.Series, padded: Mapping[str, str]) -> pl.Series:
+    changes = {}
+    for level in text.unique().drop_nulls().to_list():
+        plain = _plain(level)
+        # A new code keeps its zeros if the known ones did.
+        spelt = padded.get(plain, level if padded and level.isdecimal() else plain)
+        if spelt != level:
+            changes[level] = spelt
+    return text.replace(changes) if changes else text

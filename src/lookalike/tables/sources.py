@@ -36,7 +36,7 @@ class Source(ABC):
     path: Path
     names: list[str]
     header: list[str]  # as written, with "" for a column that has no name
-    separator: str | None = None
+    separator = ""  # a sheet has none
     exact: Collection[str] = ()  # columns with cells that the file itself stores as numbers
     _told = False
 

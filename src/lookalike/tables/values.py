@@ -3,12 +3,15 @@
 import polars as pl
 
 from lookalike.tables import dates
-from lookalike.tables.cells import as_written, without
+from lookalike.tables.cells import PADDING, TEXT_GAPS, as_written, without
 from lookalike.tables.columns import typed
 from lookalike.tables.names import quoted
 from lookalike.tables.options import ReadOptions
 
 _DEFAULTS = ReadOptions()
+# Padding, a gap, or an accent that is stored apart from its letter, as on macOS.
+_GAP = "|".join(map(pl.escape_regex, TEXT_GAPS))
+_UNTIDY = rf"^[{PADDING}]|[{PADDING}]$|^(?:{_GAP})$|[\p{{M}}\u{{1160}}-\u{{11ff}}]"
 
 
 def as_kind(column: pl.Series, kind: str, options: ReadOptions = _DEFAULTS) -> pl.Series:
@@ -56,10 +59,10 @@ def as_text(column: pl.Series, options: ReadOptions = _DEFAULTS) -> pl.Series:
     if not is_text(column):
         text = column.dt.to_string() if column.dtype == pl.Duration else column.cast(pl.String)
         return without(text, options.gaps)
-    text = as_written(column.cast(pl.String), options.gaps)
-    # macOS stores é as e and an accent. Looking for such marks is quicker than composing.
-    decomposed = text.str.contains(r"[\p{M}\u{1160}-\u{11ff}]").any()
-    return text.str.normalize("NFC") if decomposed else text
+    text = column.cast(pl.String)
+    if not options.gaps and not text.str.contains(_UNTIDY).any():
+        return text
+    return as_written(text, options.gaps).str.normalize("NFC")
 
 
 def is_text(column: pl.Series) -> bool:
