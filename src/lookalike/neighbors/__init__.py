@@ -11,6 +11,8 @@ from lookalike.neighbors.unsupervised import (
     KNeighborsTransformer,
     NearestNeighbors,
     RadiusNeighborsTransformer,
+    kneighbors_graph,
+    radius_neighbors_graph,
 )
 
 __all__ = [
@@ -21,4 +23,6 @@ __all__ = [
     "RadiusNeighborsClassifier",
     "RadiusNeighborsRegressor",
     "RadiusNeighborsTransformer",
+    "kneighbors_graph",
+    "radius_neighbors_graph",
 ]

@@ -19,7 +19,7 @@ _SEARCH_PARAMETERS = ("algorithm", "leaf_size", "metric", "p", "metric_params", 
 
 def constraints(namesake: Any, **more: list) -> dict[str, list]:
     """The namesake's values for each parameter, and more. `_fit` checks the metric's name."""
-    theirs, more = namesake._parameter_constraints, {"metric": [str], **more}
+    theirs, more = namesake._parameter_constraints, {"metric": [str], "device": [object], **more}
     return {name: [*theirs.get(name, ()), *more.get(name, ())] for name in theirs | more}
 
 
@@ -45,8 +45,10 @@ class Searching:
         p: float | None,
         metric_params: dict[str, Any] | None,
         n_jobs: int | None,
+        device: Any,
     ) -> None:
-        self.algorithm, self.leaf_size, self.n_jobs = algorithm, leaf_size, n_jobs
+        self.algorithm, self.leaf_size = algorithm, leaf_size
+        self.n_jobs, self.device = n_jobs, device
         self.metric, self.p, self.metric_params = metric, p, metric_params
 
     @property
@@ -71,6 +73,10 @@ class Searching:
         extra = dict(self.metric_params or {})
         name, p = metric_name(self.metric), extra.pop("p", self.p)
         if name is None or any(value is not None for value in extra.values()):
+            if str(self.device) not in ("None", "cpu"):
+                raise ValueError(
+                    f"scikit-learn searches the metric {self.metric!r}, so only on the CPU"
+                )
             given = {key: getattr(self, key) for key in _SEARCH_PARAMETERS}
             self._searcher = other = ScikitLearn(rows, **given)
             self.index_: Index | None = None
@@ -80,8 +86,9 @@ class Searching:
             if self.p is not None and "p" in (self.metric_params or ()):
                 message = "Parameter p is found in metric_params, so the one given to __init__"
                 warnings.warn(f"{message} is ignored.", SyntaxWarning, stacklevel=5)
+            p = p if name == "minkowski" else None
             with threads(self.n_jobs):
-                self.index_ = index = Index(rows, name, p if name == "minkowski" else None)
+                self.index_ = index = Index(rows, name, p, device=self.device)
             self._searcher = Engine(index)
             self.effective_metric_ = index.metric if name == "minkowski" else self.metric
             self.effective_metric_params_ = {} if index.p is None else {"p": p, "w": None}
@@ -89,6 +96,11 @@ class Searching:
 
     def _validated(self, X: Any, reset: bool) -> Rows:
         """scikit-learn's checks take longer than a small search, so a plain array skips most."""
+        if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):
+            raise TypeError(
+                f"a graph in {X.format} format is not supported due to its handling of "
+                "explicit zeros; build it as CSR"
+            )
         is_plain = type(X) is np.ndarray and X.ndim == 2 and X.size and X.dtype.kind in "biuf"
         return validate_data(
             self,
@@ -99,9 +111,12 @@ class Searching:
             ensure_all_finite=False,
         )
 
-    def _queries(self, X: Any) -> Rows | None:
+    def _require_fitted(self) -> None:
         if not self.__sklearn_is_fitted__():
             check_is_fitted(self)
+
+    def _queries(self, X: Any) -> Rows | None:
+        self._require_fitted()
         if X is None:
             return None
         queries = self._validated(X, reset=False)
@@ -166,14 +181,14 @@ class SearchingWithin(Searching):
         return_distance: bool = True,
         sort_results: bool = False,
     ) -> Any:
-        """All rows no farther than the radius, always ordered by (distance, row number).
+        """All rows no farther than the radius, by row number or, sorted, nearest first.
 
         Returns distances and row numbers, or only the row numbers, as object arrays with one
         array a query. Without X, each fitted row's neighbours among the others.
         """
         if sort_results and not return_distance:
             raise ValueError("return_distance must be True if sort_results is True.")
-        distances, rows, offsets = self._within(X, radius)
+        distances, rows, offsets = self._within(X, radius, sort_results)
         found = ragged(rows, offsets)
         return (ragged(distances, offsets), found) if return_distance else found
 
@@ -186,18 +201,24 @@ class SearchingWithin(Searching):
     ) -> Any:
         """`radius_neighbors` as a CSR matrix of ones or, with `mode="distance"`, of distances."""
         _check_mode(mode)
-        return _graph(self._within(X, radius), self.n_samples_fit_, mode)
+        return _graph(self._within(X, radius, sort_results), self.n_samples_fit_, mode)
 
-    def _within(self, X: Any, radius: Any) -> Flat:
+    def _within(self, X: Any, radius: Any, nearest_first: bool) -> Flat:
         queries = self._queries(X)
         with threads(self.n_jobs):
-            return self._searcher.within(queries, self.radius if radius is None else radius)
+            found = self._searcher.within(queries, self.radius if radius is None else radius)
+        if nearest_first:
+            return found
+        graph = sparse.csr_array(found, shape=(len(found[2]) - 1, self.n_samples_fit_))
+        graph.sort_indices()
+        return graph.data, graph.indices, graph.indptr
 
 
 def _check_mode(mode: str) -> None:
     if mode not in ("connectivity", "distance"):
         raise ValueError(
-            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}"'
+            f'Unsupported mode, must be one of "connectivity", or "distance" but got "{mode}" '
+            "instead"
         )
 
 

@@ -70,13 +70,12 @@ class Classifying(Supervised):
             message = "A column-vector y was passed when a 1d array was expected. Use y.ravel()."
             warnings.warn(message, DataConversionWarning, stacklevel=2)
             y = y[:, 0]
-        is_whole = y.dtype.kind in "biu"
-        if not is_whole:
+        is_discrete = y.dtype.kind in "biu" or isinstance(y.flat[0], str)
+        if not is_discrete:
             check_classification_targets(y)
-        columns = y.reshape(len(y), -1).T
-        classes, codes = zip(*(np.unique(c, return_inverse=True) for c in columns), strict=True)
-        if is_whole and 2 * len(classes[0]) > len(y):
-            check_classification_targets(y)  # all it can say of whole numbers: these are too many
+        classes, codes = zip(*map(_encoded, y.reshape(len(y), -1).T), strict=True)
+        if is_discrete and 2 * len(classes[0]) > len(y):
+            check_classification_targets(y)  # slow, and all it can say here is: too many classes
         self.outputs_2d_ = y.ndim == 2
         self.classes_ = self._as_given(list(classes))
         self._y = np.array(codes, np.int64).T.reshape(y.shape)
@@ -107,6 +106,19 @@ class Classifying(Supervised):
         on_threads(votes, len(lines), work)
 
 
+def _encoded(labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Sorted classes and each label's place among them. Sorting all text would outlast a search."""
+    if labels.dtype.kind not in "OU":
+        return np.unique(labels, return_inverse=True)
+    texts = labels.tolist()
+    distinct = set(texts)
+    if not all(isinstance(text, str) for text in distinct):
+        row = next(row for row, text in enumerate(texts) if not isinstance(text, str))
+        raise ValueError(f"y holds text, but row {row} has the label {texts[row]!r}")
+    codes = {text: code for code, text in enumerate(sorted(distinct))}
+    return np.array(list(codes), labels.dtype), np.fromiter(map(codes.get, texts), np.int64)
+
+
 class KNeighborsClassifier(Classifying, VotingNearest, neighbors.KNeighborsClassifier):
     """A vote of the k nearest rows: `sklearn.neighbors.KNeighborsClassifier`, exact and faster.
 
@@ -117,6 +129,7 @@ class KNeighborsClassifier(Classifying, VotingNearest, neighbors.KNeighborsClass
       `n_neighbors_` is that k, and `loo_scores_[k - 1]` is the accuracy of each.
     - `class_weight` multiplies each class's votes: a dict by label, or "balanced".
     - `ties` gives a tied vote to the "first" of the classes, or to that with the "nearest" member.
+    - `device` is where the rows are searched, as for `Index`: "cpu" or "cuda".
     - `fit` takes `sample_weight`, which counts copies of each row.
 
     >>> KNeighborsClassifier(2, ties="nearest").fit([[0], [3]], ["a", "b"]).predict([[2]]).tolist()
@@ -143,10 +156,11 @@ class KNeighborsClassifier(Classifying, VotingNearest, neighbors.KNeighborsClass
         n_jobs: int | None = None,
         class_weight: Any = None,
         ties: str = "first",
+        device: Any = None,
     ) -> None:
         self.n_neighbors, self.weights = n_neighbors, weights
         self.class_weight, self.ties = class_weight, ties
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
 
     def _fit_weights(self, weights: np.ndarray | None) -> None:
         super()._fit_weights(weights)
@@ -164,8 +178,9 @@ class KNeighborsClassifier(Classifying, VotingNearest, neighbors.KNeighborsClass
 
     def _label_without_votes(self, queries: np.ndarray, output: int) -> Any:
         raise ValueError(
-            f"All neighbors of some sample is getting zero weights (row {queries[0]} of X). "
-            "Change `weights` or `class_weight` so that one of them counts."
+            "All neighbors of some sample is getting zero weights. Please modify 'weights' to "
+            "avoid this case if you are using a user-defined function. A `class_weight` of 0 can "
+            f"cause it too. The first such sample is row {queries[0]}."
         )
 
     def _score_each_k(self, blocks: Predicted) -> np.ndarray:
@@ -219,10 +234,11 @@ class RadiusNeighborsClassifier(Classifying, VotingWithin, neighbors.RadiusNeigh
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
         ties: str = "first",
+        device: Any = None,
     ) -> None:
         self.radius, self.weights = radius, weights
         self.outlier_label, self.ties = outlier_label, ties
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
 
     def _label_without_votes(self, queries: np.ndarray, output: int) -> Any:
         if self.outlier_label_ is None:

@@ -49,6 +49,7 @@ class KNeighborsRegressor(Averaging, VotingNearest, neighbors.KNeighborsRegresso
 
     - `n_neighbors="auto"` scores every k up to 100 by leave-one-out and takes the best.
       `n_neighbors_` is that k, and `loo_scores_[k - 1]` is the R² of each.
+    - `device` is where the rows are searched, as for `Index`: "cpu" or "cuda".
     - `fit` takes `sample_weight`, which counts copies of each row.
 
     >>> KNeighborsRegressor(2).fit([[0], [1], [5]], [10, 20, 30]).predict([[0]]).tolist()
@@ -70,9 +71,10 @@ class KNeighborsRegressor(Averaging, VotingNearest, neighbors.KNeighborsRegresso
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_neighbors, self.weights = n_neighbors, weights
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
 
     def _score_each_k(self, blocks: Predicted) -> np.ndarray:
         """R², as `score` gives it. A k that leaves some row without a prediction scores −inf."""
@@ -107,6 +109,7 @@ class RadiusNeighborsRegressor(Averaging, VotingWithin, neighbors.RadiusNeighbor
         metric: Any = "minkowski",
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.radius, self.weights = radius, weights
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)

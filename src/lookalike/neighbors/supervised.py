@@ -1,6 +1,7 @@
 """What classifiers and regressors share: targets, the weights of votes, and the choice of k."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -50,6 +51,16 @@ class Supervised(Searching):
         """The user's function, given the distances in the shape that scikit-learn gives them."""
         raise NotImplementedError
 
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit that fails leaves the last one whole: kernels trust rows and targets to match."""
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def _fit(self, X: Any, y: Any = None) -> Self:
         if y is None:
             name = type(self).__name__
@@ -81,10 +92,14 @@ class Supervised(Searching):
     def _weights_a_copy(self, found: Voters) -> np.ndarray:
         if callable(self.weights):
             weights = self._call_weights(found)
-            if not np.isfinite(weights).all():
-                raise ValueError("the weights function gave a weight that is not finite")
-            return weights
-        return _inverse(found) if self.weights == "distance" else np.ones(len(found.rows))
+            if not (weights > -np.inf).all():
+                raise ValueError("the weights function gave NaN or -inf")
+        elif self.weights == "distance":
+            with np.errstate(divide="ignore", over="ignore"):
+                weights = np.divide(1, found.distances, dtype=np.float64)
+        else:
+            return np.ones(len(found.rows))
+        return _finite(weights, found.offsets)
 
     def _predictions(self, X: Any, dtype: type) -> np.ndarray:
         """(queries, outputs) results of `_decide`."""
@@ -115,14 +130,12 @@ def _checked_weights(given: Any, count: int) -> np.ndarray | None:
     return weights
 
 
-def _inverse(found: Voters) -> np.ndarray:
-    """1 / distance. Where a query has voters at no distance, they alone count, and equally."""
-    with np.errstate(divide="ignore", over="ignore"):
-        weights = np.divide(1, found.distances, dtype=np.float64)
-    exact = np.isinf(weights)
-    if exact.any():
-        nearest = np.repeat(found.offsets[:-1], np.diff(found.offsets))
-        np.copyto(weights, exact, where=exact[nearest])
+def _finite(weights: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    """Where some of a query's voters have infinite weight, they alone count, and equally."""
+    infinite = np.isinf(weights)
+    if infinite.any():
+        outvoted = np.diff(np.searchsorted(np.flatnonzero(infinite), offsets)) > 0
+        np.copyto(weights, infinite, where=np.repeat(outvoted, np.diff(offsets)))
     return weights
 
 
@@ -130,7 +143,7 @@ class VotingNearest(Supervised, SearchingNearest):
     @property
     def n_neighbors_(self) -> int:
         """The k in use: `n_neighbors`, or for "auto" the first with the best score."""
-        self._queries(None)
+        self._require_fitted()
         if self.n_neighbors != "auto":
             return self.n_neighbors
         if self.loo_scores_ is None:
@@ -149,12 +162,11 @@ class VotingNearest(Supervised, SearchingNearest):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Keep the rows and their targets. A sample weight counts copies of its row."""
-        super().fit(X, y)  # type: ignore[misc]
-        self._fit_weights(_checked_weights(sample_weight, self.n_samples_fit_))
-        self.loo_scores_: np.ndarray | None = None
-        if self.n_neighbors == "auto":
+        with self._all_or_nothing():
+            super().fit(X, y)  # type: ignore[misc]
+            self._fit_weights(_checked_weights(sample_weight, self.n_samples_fit_))
             with threads(self.n_jobs):
-                self.loo_scores_ = self._leave_one_out()
+                self.loo_scores_ = self._leave_one_out() if self.n_neighbors == "auto" else None
         return self
 
     def _leave_one_out(self) -> np.ndarray:
@@ -176,8 +188,7 @@ class VotingNearest(Supervised, SearchingNearest):
                 yield np.hstack([self._decide(votes, output, 1) for votes in each])
             return
         found, (voter, copies, offsets) = block.first(most), block.stages(most)
-        weights = self._weights_a_copy(found)[voter]
-        votes = Votes(found.rows[voter], weights if copies is None else weights * copies, offsets)
+        votes = Votes(found.rows[voter], self._weights_a_copy(found)[voter] * copies, offsets)
         yield from (self._decide(votes, output, most) for output in outputs)
 
     def _voters(self, queries: Rows | None) -> Iterator[Voters]:
@@ -196,6 +207,11 @@ class VotingNearest(Supervised, SearchingNearest):
 
 
 class VotingWithin(Supervised, SearchingWithin):
+    def fit(self, X: Any, y: Any) -> Self:
+        """Keep the rows and their targets."""
+        with self._all_or_nothing():
+            return super().fit(X, y)  # type: ignore[misc]
+
     def _voters(self, queries: Rows | None) -> Iterator[Voters]:
         return voters.within(self._searcher, queries, self.radius)
 

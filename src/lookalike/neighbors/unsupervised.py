@@ -3,6 +3,7 @@
 from typing import Any, ClassVar
 
 from sklearn import neighbors
+from sklearn.base import BaseEstimator
 
 from lookalike.neighbors.base import SearchingNearest, SearchingWithin, constraints
 
@@ -11,7 +12,7 @@ class NearestNeighbors(SearchingNearest, SearchingWithin, neighbors.NearestNeigh
     """`sklearn.neighbors.NearestNeighbors`, exact and faster.
 
     `algorithm` and `leaf_size` have no effect with the engine's metrics, and `n_jobs=None` uses
-    every core.
+    every core. `device` is where the rows are searched, as for `Index`: "cpu" or "cuda".
 
     >>> NearestNeighbors(n_neighbors=1).fit([[2], [2], [7]]).kneighbors()[1].tolist()
     [[1], [0], [0]]
@@ -30,9 +31,10 @@ class NearestNeighbors(SearchingNearest, SearchingWithin, neighbors.NearestNeigh
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.n_neighbors, self.radius = n_neighbors, radius
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
 
 
 class KNeighborsTransformer(SearchingNearest, neighbors.KNeighborsTransformer):
@@ -55,9 +57,10 @@ class KNeighborsTransformer(SearchingNearest, neighbors.KNeighborsTransformer):
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.mode, self.n_neighbors = mode, n_neighbors
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
 
 
 class RadiusNeighborsTransformer(SearchingWithin, neighbors.RadiusNeighborsTransformer):
@@ -76,6 +79,22 @@ class RadiusNeighborsTransformer(SearchingWithin, neighbors.RadiusNeighborsTrans
         p: float | None = 2,
         metric_params: dict[str, Any] | None = None,
         n_jobs: int | None = None,
+        device: Any = None,
     ) -> None:
         self.mode, self.radius = mode, radius
-        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs)
+        self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+
+
+def kneighbors_graph(X: Any, n_neighbors: int, **options: Any) -> Any:
+    """`sklearn.neighbors.kneighbors_graph`, with its options, on the engine."""
+    return neighbors.kneighbors_graph(_fitted(X, options), n_neighbors, **options)
+
+
+def radius_neighbors_graph(X: Any, radius: float, **options: Any) -> Any:
+    """`sklearn.neighbors.radius_neighbors_graph`, with its options, on the engine."""
+    return neighbors.radius_neighbors_graph(_fitted(X, options), radius, **options)
+
+
+def _fitted(X: Any, options: dict[str, Any]) -> Any:
+    search = {name: options[name] for name in options.keys() - {"mode", "include_self"}}
+    return X if isinstance(X, BaseEstimator) else NearestNeighbors(**search).fit(X)

@@ -24,7 +24,7 @@ class Voters(NamedTuple):
     queries: np.ndarray  # their places in the batch
     distances: np.ndarray
     rows: np.ndarray
-    copies: np.ndarray | None  # above 0; None for one each
+    copies: np.ndarray | None  # None for one each
     offsets: np.ndarray  # where each query's voters start
 
 
@@ -35,66 +35,82 @@ class Nearest(NamedTuple):
     distances: np.ndarray
     rows: np.ndarray
     copies: np.ndarray | None
-    reached: np.ndarray | None  # the running sum of `copies`
 
     def first(self, k: int) -> Voters:
-        if self.copies is None or self.reached is None:
+        if self.copies is None:
             distances, rows = self.distances[:, :k].ravel(), self.rows[:, :k].ravel()
             return Voters(self.queries, distances, rows, None, np.arange(0, len(rows) + 1, k))
-        before = self.reached - self.copies
-        taken = (self.copies > 0) & (before < k * ROUNDING)
-        copies = np.minimum(self.copies[taken], k - before[taken])
+        taken, low, high = _spans(self.copies, k)
         offsets = _offsets(np.count_nonzero(taken, axis=1))
-        return Voters(self.queries, self.distances[taken], self.rows[taken], copies, offsets)
+        return Voters(self.queries, self.distances[taken], self.rows[taken], high - low, offsets)
 
-    def stages(self, most: int) -> tuple[np.ndarray | slice, np.ndarray | None, np.ndarray]:
+    def stages(self, most: int) -> tuple[np.ndarray | slice, np.ndarray | float, np.ndarray]:
         """Cut `first(most)` where the copies reach each k, for the kernels' running results.
 
         Returns the voter that each piece comes from, its copies, and each stage's offset.
         """
-        count = len(self.queries)
-        if self.copies is None or self.reached is None:
-            return slice(None), None, np.arange(count * most + 1)
-        before = self.reached - self.copies
-        taken = (self.copies > 0) & (before < most * ROUNDING)
-        low, high = np.maximum(before[taken], 0), np.minimum(self.reached[taken], most)
+        stages = len(self.queries) * most
+        if self.copies is None:
+            return slice(None), 1, np.arange(stages + 1)
+        taken, low, high = _spans(self.copies, most)
         first = low.astype(np.int64)
-        pieces = np.maximum(np.ceil(high).astype(np.int64) - first, 1)
+        pieces = np.ceil(high).astype(np.int64) - first
         voter = np.repeat(np.arange(len(pieces)), pieces)
         stage = np.arange(len(voter)) + (first - _offsets(pieces)[:-1])[voter]
         copies = np.minimum(high[voter], stage + 1) - np.maximum(low[voter], stage)
         cells = np.nonzero(taken)[0][voter] * most + stage
-        return voter, copies, _offsets(np.bincount(cells, minlength=count * most))
+        return voter, copies, _offsets(np.bincount(cells, minlength=stages))
+
+
+def _spans(copies: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lay each query's copies end to end: who lies between 0 and k, from where and to where."""
+    ends = np.zeros((len(copies), copies.shape[1] + 1))
+    np.cumsum(copies, axis=1, out=ends[:, 1:])
+    taken = (copies > 0) & (ends[:, :-1] < k * ROUNDING)
+    return taken, ends[:, :-1][taken], np.minimum(ends[:, 1:][taken], k)
 
 
 def nearest(
     searcher: Searcher, queries: Rows | None, k: int, weights: np.ndarray | None
 ) -> Iterator[Nearest]:
-    """Blocks that hold each query once. Those short of k copies are searched again, deeper."""
-    joined, wanted = queries is None, None if weights is None or weights.all() else weights > 0
+    """Blocks that hold each query once. Without queries, each row's among the others."""
+    joined = queries is None
     queries = searcher.rows if queries is None else queries
-    usual = 1 if weights is None else min(np.median(weights[weights > 0]), 1)
-    depth, waiting = math.ceil(min(k / usual, 4 * k)) + joined, np.arange(queries.shape[0])
-    deepest = max(searcher.depth(queries), 1) if weights is not None else depth
+    if weights is not None:
+        yield from _weighted(searcher, queries, joined, k, weights)
+        return
+    for places in _blocks(np.arange(queries.shape[0]), k):
+        distances, rows = searcher.nearest(_take(queries, places), k + joined)
+        if joined:
+            # A row with more than k twins before it does not find itself: then the last one goes.
+            past = np.logical_or.accumulate(rows[:, :-1] == places[:, None], axis=1)
+            distances, rows = (np.where(past, a[:, 1:], a[:, :-1]) for a in (distances, rows))
+        yield Nearest(places, distances, rows, None)
+
+
+def _weighted(
+    searcher: Searcher, queries: Rows, joined: bool, k: int, weights: np.ndarray
+) -> Iterator[Nearest]:
+    """Search as deep as usual weights need, then ever deeper for queries short of k copies."""
+    wanted, deepest = None if weights.all() else weights > 0, max(searcher.depth(queries), 1)
+    waiting = np.arange(queries.shape[0])
+    usual = min(weights.sum() / np.count_nonzero(weights), 1)
+    depth = math.ceil(min(k / usual, deepest)) + joined
     while len(waiting):
         depth, short = min(depth, deepest), []
-        for places in np.array_split(waiting, -(-len(waiting) // max(BLOCK_CELLS // depth, 1))):
+        for places in _blocks(waiting, depth):
             distances, rows = searcher.nearest(_take(queries, places), depth, wanted)
-            if weights is None:
-                yield Nearest(places, *_others(distances, rows, places, joined), None, None)
-                continue
             copies = np.maximum(weights[rows] - (joined and rows == places[:, None]), 0)
-            block = Nearest(places, distances, rows, copies, reached := copies.cumsum(axis=1))
-            enough = reached[:, -1] >= k * ROUNDING
+            enough = copies.sum(axis=1) >= k * ROUNDING
             if depth == deepest and not enough.all():
                 raise ValueError(
                     f"n_neighbors is {k}, but a query's {depth} neighbours have a sample weight of "
-                    f"{reached[:, -1].min():g} in all. A weight counts copies of a row, so scale "
-                    "the weights to a mean of 1 or more."
+                    f"{copies.sum(axis=1).min():g} in all. A weight counts copies of a row, so "
+                    "scale the weights to a mean of 1 or more."
                 )
             short.append(places[~enough])
-            yield Nearest(*(array[enough] for array in block))  # type: ignore[index]
-        waiting, depth = np.concatenate([waiting[:0], *short]), 3 * depth
+            yield Nearest(places[enough], distances[enough], rows[enough], copies[enough])
+        waiting, depth = np.concatenate(short), 3 * depth
 
 
 def within(searcher: Searcher, queries: Rows | None, radius: float) -> Iterator[Voters]:
@@ -117,15 +133,9 @@ def _take(queries: Rows, places: np.ndarray) -> Rows:
     return queries[start:stop] if stop - start == len(places) else queries[places]
 
 
-def _others(
-    distances: np.ndarray, rows: np.ndarray, own: np.ndarray, joined: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """Drop each row from its own neighbours, or the last of them where it is not among them."""
-    if not joined:
-        return distances, rows
-    past = np.logical_or.accumulate(rows[:, :-1] == own[:, None], axis=1)
-    distances, rows = (np.where(past, found[:, 1:], found[:, :-1]) for found in (distances, rows))
-    return distances, rows
+def _blocks(places: np.ndarray, depth: int) -> Iterator[np.ndarray]:
+    size = max(BLOCK_CELLS // depth, 1)
+    return (places[start : start + size] for start in range(0, len(places), size))
 
 
 def _offsets(sizes: np.ndarray) -> np.ndarray:
