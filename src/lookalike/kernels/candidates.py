@@ -1,4 +1,4 @@
-"""Between a finder and a collector: score a candidate exactly, and offer it if it is near enough.
+"""Between a finder and a collector: score candidates exactly, and offer those near enough.
 
 The direct search is here too: it takes every row as a candidate.
 """
@@ -10,13 +10,14 @@ import numpy as np
 from lookalike.kernels.collect import Sink, offer
 from lookalike.kernels.jit import call_int, jit, step
 
+QUEUE = 512  # candidates that are scored together
 _BLOCK_BYTES = 2**17  # rows that stay in cache while each query passes over them
 
 
 class Source(NamedTuple):
     """Rows of any dtype under any metric. Finders know a row by its position here."""
 
-    seek: int  # the address of `pairs.seeker`
+    score: int  # the address of `pairs.scorer`
     parameter: float
     rows: np.ndarray  # as bytes
     first_number: int
@@ -25,35 +26,38 @@ class Source(NamedTuple):
     twins: np.ndarray  # the next position with the same row, or 0; empty if finders hold them all
 
 
+class Queue(NamedTuple):
+    """Float64 queries, and room for (query, position) pairs that await their scores."""
+
+    queries: np.ndarray
+    owners: np.ndarray
+    positions: np.ndarray
+    scores: np.ndarray
+
+
+def new_queue(queries: np.ndarray) -> Queue:
+    return Queue(queries, np.empty(QUEUE, np.int32), np.empty(QUEUE, np.int32), np.empty(QUEUE))
+
+
 @step
-def consider(
-    source: Source, sink: Sink, queries: np.ndarray, query: int, position: int, score: np.ndarray
-) -> None:
-    """Positions may come from a file, so none is trusted."""
+def is_candidate(source: Source, position: int) -> bool:
+    """Positions may come from a file, so none is trusted. A masked row may stand for its twins."""
     if not 0 <= position < len(source.rows):
-        return
-    if len(source.allowed) and not len(source.twins) and not source.allowed[position]:
-        return
-    found = seek(source, sink, queries, query, position, position + 1, score)
-    if found == position and score[0] <= sink.limits[query]:
-        accept(source, sink, query, position, score[0])
+        return False
+    return not len(source.allowed) or len(source.twins) > 0 or source.allowed[position]
 
 
 @step
-def seek(
-    source: Source,
-    sink: Sink,
-    queries: np.ndarray,
-    query: int,
-    start: int,
-    stop: int,
-    score: np.ndarray,
-) -> int:
-    """The next position whose score is within the query's limit or is not finite; or `stop`."""
-    rows = source.rows, queries.shape[1], start, stop
-    return call_int(
-        source.seek, (queries[query], *rows, score, source.parameter, sink.limits[query])
-    )
+def score_queue(source: Source, sink: Sink, queue: Queue, count: int) -> int:
+    """Score and offer the first `count` pairs. Returns other than 0 if a score was not finite."""
+    rows = queue.queries, source.rows, queue.queries.shape[1]
+    pairs = queue.owners, queue.positions, count
+    unusual = call_int(source.score, (*rows, *pairs, queue.scores, source.parameter))
+    for at in range(count):
+        query = np.uint32(queue.owners[at])
+        if queue.scores[at] <= sink.limits[query]:
+            accept(source, sink, query, queue.positions[at], queue.scores[at])
+    return unusual
 
 
 @step
@@ -61,9 +65,8 @@ def accept(source: Source, sink: Sink, query: int, position: int, distance: floa
     """Offer a scored row, and then its twins, in the order of their numbers."""
     while True:
         if not len(source.allowed) or source.allowed[position]:
-            row = (
-                source.numbers[position] if len(source.numbers) else source.first_number + position
-            )
+            listed = len(source.numbers) > 0
+            row = source.numbers[position] if listed else source.first_number + position
             if not offer(sink, query, distance, row):
                 return
         if not len(source.twins) or not position < source.twins[position] < len(source.twins):
@@ -73,29 +76,19 @@ def accept(source: Source, sink: Sink, query: int, position: int, distance: floa
 
 @jit
 def search_directly(
-    source: Source,
-    sink: Sink,
-    queries: np.ndarray,
-    positions: np.ndarray,
-    start: int,
-    stop: int,
-    score: np.ndarray,
-) -> bool:
+    source: Source, sink: Sink, queue: Queue, positions: np.ndarray, start: int, stop: int
+) -> int:
     """Score the rows from `start` to `stop` or, if there are `positions`, that stretch of them.
 
-    Returns whether every score was finite.
+    Returns other than 0 if a score was not finite.
     """
-    block, finite = max(1, _BLOCK_BYTES // source.rows.shape[1]), True
+    block, unusual = min(max(_BLOCK_BYTES // source.rows.shape[1], 16), QUEUE), 0
     for first in range(start, stop, block):
-        last = min(first + block, stop)
-        for query in range(len(queries)):
-            at = first
-            while at < last:
-                low, high = (positions[at], positions[at] + 1) if len(positions) else (at, last)
-                found = seek(source, sink, queries, query, low, high, score)
-                if found < high:
-                    finite &= np.isfinite(score[0])
-                    if score[0] <= sink.limits[query]:
-                        accept(source, sink, query, found, score[0])
-                at = at + 1 if len(positions) else found + 1
-    return finite
+        count = min(block, stop - first)
+        for at in range(count):
+            queue.positions[at] = positions[first + at] if len(positions) else first + at
+        for query in range(len(queue.queries)):
+            for at in range(count):
+                queue.owners[at] = query
+            unusual |= score_queue(source, sink, queue, count)
+    return unusual

@@ -60,10 +60,14 @@ def _insert(
     distances: np.ndarray, rows: np.ndarray, first: int, at: int, distance: float, row: int
 ) -> None:
     """Put an entry into the sorted stretch from `first`, over the one at `at`."""
-    while at > first and _before(distance, row, distances[at - 1], rows[at - 1]):
-        distances[at], rows[at] = distances[at - 1], rows[at - 1]
-        at -= 1
-    distances[at], rows[at] = distance, row
+    # Every entry is written again, so that no branch depends on where the new one goes.
+    to, one, free = np.uint64(at), np.uint64(1), np.uint64(at)
+    for _ in range(at - first):
+        other, other_row = distances[to - one], rows[to - one]
+        moves = _before(distance, row, other, other_row)
+        distances[free], rows[free] = other, other_row
+        to, free = to - one, free - np.uint64(moves)
+    distances[free], rows[free] = distance, row
 
 
 @step

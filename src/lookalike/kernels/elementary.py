@@ -15,7 +15,7 @@ _EXP2 = [math.log(2) ** n / math.factorial(n) for n in range(14)]
 
 
 def power(x: Value, exponent: Operand) -> Value:
-    """x to a positive power, for finite x ≥ 0. The relative error is about 1e-16 · |log₂ result|."""
+    """x to a positive power, for finite x ≥ 0. Its relative error is near 1e-16·|log₂ result|."""
     return select(x > 0, _exp2(_log2(x) * exponent), x)
 
 

@@ -11,11 +11,11 @@ from lookalike.kernels.vectors import (
     F32,
     F64,
     I32,
-    I64,
     Pointer,
     Value,
     Variable,
     constant,
+    count_of,
     select,
     strips,
 )
@@ -59,6 +59,6 @@ def checker(isa: Isa, dtype: np.dtype) -> Callable:
         for at, mask in strips(count, lanes):
             bits = (values.view(element) + at).load(lanes, mask)
             carries.value |= (bits & exponent) + (exponent & -exponent)
-        return (~(carries.value < 0).any()).to(I64, unsigned=True)
+        return count_of(~(carries.value < 0).any())
 
     return all_finite

@@ -69,13 +69,6 @@ call_float: Any = _caller(types.float64)
 call_int: Any = _caller(types.int64)
 
 
-def _lowest_bit(typing: Any, word: types.Integer) -> Any:
-    return types.int64(types.int64), lambda _, builder, __, x: builder.cttz(x[0], ir.IntType(1)(1))
-
-
-lowest_bit: Any = intrinsic(_lowest_bit)
-
-
 class _Notice(event.Listener):
     """Explains the wait to someone at a terminal, or to whoever set `announce_compiling`."""
 

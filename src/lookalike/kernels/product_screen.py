@@ -164,18 +164,14 @@ class ProductScreen(Screen):
 
 def _add_products(isa: Isa, sums: Value, rows: Value, query: Value) -> Value:
     """Add the products of unsigned row bytes and signed query bytes, lane by lane."""
-    if isa.multiply and isa.products == "pairs":
-        return sums + call(isa.multiply, sums.ir.type, rows, query)
+    if isa.products == "quads":
+        return call(
+            isa.multiply, sums.ir.type, sums, rows ^ -128 if isa.signed_rows else rows, query
+        )
     if isa.multiply:
-        if isa.signed_rows:
-            return call(isa.multiply, sums.ir.type, sums, rows ^ -128, query)
-        return call(isa.multiply, sums.ir.type, sums, rows, query)
-    if isa.products == "pairs":
-        x, q = rows.view(I16), query.view(I16)
-        return sums + (x & 255) * (q << 8).shift_signed(8) + (x >> 8) * q.shift_signed(8)
-    products = (rows ^ -128).to(I32) if isa.signed_rows else rows.to(I32, unsigned=True)
-    products *= query.to(I32)
-    return sums + (products[::4] + products[1::4]) + (products[2::4] + products[3::4])
+        return sums + call(isa.multiply, sums.ir.type, rows, query)
+    x, q = rows.view(I16), query.view(I16)
+    return sums + (x & 255) * (q << 8).shift_signed(8) + (x >> 8) * q.shift_signed(8)
 
 
 def _error(layout: Layout) -> Value:

@@ -8,13 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.kernels.candidates import Source, consider
+from lookalike.kernels.candidates import QUEUE, Queue, Source, is_candidate, score_queue
 from lookalike.kernels.collect import Sink
-from lookalike.kernels.jit import call_int, jit, lowest_bit, step
-from lookalike.kernels.screen import MOST_TILE_ROWS, PANEL, Header
+from lookalike.kernels.jit import call_int, jit, step
+from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL, Header
+from lookalike.kernels.sweep import ENOUGH_HITS
 
-BAR, EAGER, REACH = int(Header.BAR), int(Header.EAGER), int(Header.REACH)
+BAR, EAGER, REACH, NEED = (int(Header[name]) for name in ("BAR", "EAGER", "REACH", "NEED"))
 ROUNDS = 3  # the nearest cell, the next few, the rest
+MOST_WAITING = QUEUE // 2
 
 
 class Codes(NamedTuple):
@@ -25,16 +27,14 @@ class Codes(NamedTuple):
     aim: int  # addresses of routines
     sweep_one: int
     sweep_many: int
-    tile_queries: int
-    tile_rows: int
+    many: int  # queries that `sweep_many` takes
 
 
 class Batch(NamedTuple):
-    """Queries, and their state between calls."""
+    """The queries' state between calls."""
 
-    queries: np.ndarray
-    records: np.ndarray
-    sequence: np.ndarray  # the order in which queries are put into tiles
+    records: np.ndarray  # with a spare one at the end, to fill tiles up
+    aimed: np.ndarray  # the limit that each bar was set for
     away: np.ndarray  # by (cell, query): a lower bound on the distance to the centre; or empty
     rounds: np.ndarray  # by (cell, query): the round of that visit
     # Rows that passed the screen but probably will not stay. Most fall to a later bar unscored.
@@ -43,102 +43,110 @@ class Batch(NamedTuple):
     waiting_counts: np.ndarray
     # Working space.
     chosen: np.ndarray
-    masks: np.ndarray
-    gaps: np.ndarray
-    score: np.ndarray
+    group: np.ndarray
+    hits: np.ndarray
 
 
 @jit
 def scan(
-    source: Source, sink: Sink, codes: Codes, batch: Batch, cells: tuple, round_: int, last: bool
+    source: Source,
+    sink: Sink,
+    queue: Queue,
+    codes: Codes,
+    batch: Batch,
+    cells: tuple[int, int, int],
+    round_: int,
+    last: bool,
 ) -> None:
-    """Make one round's visits to the given cells. After the last, nothing is left waiting."""
-    count, clustered = len(batch.queries), len(batch.away) > 0
+    """Make one round's visits to a range of cells. After the last, nothing is left waiting."""
+    count = len(queue.queries)
     for query in range(count):
         _aim(sink, codes, batch, query)
     for cell in range(cells[0], cells[1], cells[2]):
-        start, stop = codes.starts[cell], codes.starts[cell + 1]
-        chosen = 0
-        for query in batch.sequence:
-            batch.chosen[chosen] = query
-            chosen += not clustered or (
-                batch.rounds[cell, query] == round_
-                and _least_radius(batch, cell, query) <= codes.radii[(stop - 1) // PANEL]
-            )
-        at = 0
+        chosen, at = _choose(codes, batch, cell, round_), 0
         while at < chosen:
-            size = min(chosen - at, codes.tile_queries) if chosen - at > 2 else 1
-            slot = start
-            if clustered:
-                least = np.inf
-                for query in batch.chosen[at : at + size]:
-                    least = min(least, _least_radius(batch, cell, query))
-                while slot < stop and codes.radii[slot // PANEL] < least:
-                    slot += PANEL
-            _sweep(source, sink, codes, batch, at, size, slot, stop)
+            size = min(chosen - at, codes.many) if chosen - at > 2 else 1
+            for member in range(size + MOST_TILE_QUERIES):
+                batch.group[member] = batch.chosen[at + member] if member < size else count
             at += size
+            routine = codes.sweep_one if size == 1 else codes.sweep_many
+            slot, stop = codes.starts[cell], codes.starts[cell + 1]
+            while slot < stop:
+                sweep = codes.layout, batch.records, batch.group, size, slot, stop, batch.hits
+                slot = call_int(routine, sweep)
+                if batch.hits[0, 0] >= ENOUGH_HITS or (at == chosen and slot >= stop):
+                    _take_hits(source, sink, queue, codes, batch)
     for query in range(count if last else 0):
-        _settle(source, sink, codes, batch, query, 0)
+        queued = _release(queue, batch, query, _thin_out(batch, query), 0)
+        score_queue(source, sink, queue, queued)
 
 
 @step
-def _least_radius(batch: Batch, cell: int, query: int) -> float:
-    """A row nearer to its centre than this is out of the query's reach."""
-    return batch.away[cell, query] - batch.records[query, REACH]
+def _choose(codes: Codes, batch: Batch, cell: int, round_: int) -> int:
+    """List the queries that visit the cell in this round, and return their number."""
+    chosen, clustered = 0, len(batch.away) > 0
+    radius = codes.radii[(codes.starts[cell + 1] - 1) // PANEL] if clustered else 0
+    for query in range(len(batch.aimed)):
+        batch.chosen[chosen] = query
+        if not clustered:
+            chosen += 1
+        elif batch.rounds[cell, query] == round_:
+            need = batch.away[cell, query] - batch.records[query, REACH]
+            batch.records[query, NEED] = need
+            chosen += need <= radius
+    return chosen
 
 
 @step
 def _aim(sink: Sink, codes: Codes, batch: Batch, query: int) -> None:
-    call_int(codes.aim, (codes.layout, batch.records[query], sink.limits[query]))
+    if sink.limits[query] != batch.aimed[query]:
+        batch.aimed[query] = sink.limits[query]
+        call_int(codes.aim, (codes.layout, batch.records[query], sink.limits[query]))
 
 
 @step
-def _sweep(
-    source: Source, sink: Sink, codes: Codes, batch: Batch, at: int, size: int, slot: int, stop: int
-) -> None:
-    routine = codes.sweep_one if size == 1 else codes.sweep_many
-    chosen = batch.chosen[at:]
-    for spare in range(size, codes.tile_queries if size > 1 else 1):
-        chosen[spare] = chosen[0]
-    while slot < stop:
-        slot = call_int(routine, (codes.layout, batch.records, chosen, slot, stop, batch.masks))
-        if slot >= stop:
-            return
-        for member in range(size):
-            query, mask = chosen[member], batch.masks[member]
-            while mask:
-                row = lowest_bit(mask)
-                mask &= mask - 1
-                gap = batch.gaps[member * MOST_TILE_ROWS + row]
-                if slot + row < stop and gap <= batch.records[query, BAR]:
-                    waiting = batch.waiting_counts[query]
-                    batch.waiting[query, waiting] = codes.order[slot + row]
-                    batch.waiting_gaps[query, waiting] = gap
-                    batch.waiting_counts[query] = waiting + 1
-                    full = waiting + 1 == batch.waiting.shape[1]
-                    if full or gap <= batch.records[query, EAGER]:
-                        keep = batch.waiting.shape[1] // 2 if full else waiting
-                        _settle(source, sink, codes, batch, query, keep)
-        slot += codes.tile_rows
+def _take_hits(source: Source, sink: Sink, queue: Queue, codes: Codes, batch: Batch) -> None:
+    """Score the hits that probably improve a result, and let the others wait."""
+    count, queued, room = batch.hits[0, 0], 0, batch.waiting.shape[1]
+    for at in range(1, count + 1):
+        query, position = np.uint32(batch.hits[at, 0]), codes.order[np.uint32(batch.hits[at, 1])]
+        gap = np.int32(batch.hits[at, 2]).view(np.float32)
+        if is_candidate(source, position):
+            queue.owners[queued], queue.positions[queued] = query, position
+            if not room:
+                queued += 1
+            else:
+                eager, waiting = gap <= batch.records[query, EAGER], batch.waiting_counts[query]
+                batch.waiting[query, waiting], batch.waiting_gaps[query, waiting] = position, gap
+                queued += eager
+                batch.waiting_counts[query] = waiting + (not eager)
+                if batch.waiting_counts[query] == room and _thin_out(batch, query) > room // 2:
+                    queued = _release(queue, batch, query, batch.waiting_counts[query], queued)
+        if queued >= QUEUE - MOST_WAITING - 1 or at == count:
+            score_queue(source, sink, queue, queued)
+            for pair in range(queued):
+                _aim(sink, codes, batch, queue.owners[pair])
+            queued = 0
+    batch.hits[0, 0] = 0
 
 
 @step
-def _settle(source: Source, sink: Sink, codes: Codes, batch: Batch, query: int, keep: int) -> None:
-    """Score the rows that came last, until at most `keep` wait."""
-    positions, gaps = batch.waiting[query], batch.waiting_gaps[query]
-    count = batch.waiting_counts[query]
-    if count > keep + 1:
-        count, before = 0, count
-        for at in range(before):
-            positions[count], gaps[count] = positions[at], gaps[at]
-            count += gaps[at] <= batch.records[query, BAR]
-    while count > keep:
-        count -= 1
-        limit = sink.limits[query]
-        consider(source, sink, batch.queries, query, positions[count], batch.score)
-        if sink.limits[query] < limit:
-            _aim(sink, codes, batch, query)
-    batch.waiting_counts[query] = count
+def _thin_out(batch: Batch, query: int) -> int:
+    """Drop the waiting rows that no longer pass, and return how many are left."""
+    positions, gaps, left = batch.waiting[query], batch.waiting_gaps[query], 0
+    for at in range(batch.waiting_counts[query]):
+        positions[left], gaps[left] = positions[at], gaps[at]
+        left += gaps[at] <= batch.records[query, BAR]
+    batch.waiting_counts[query] = left
+    return left
+
+
+@step
+def _release(queue: Queue, batch: Batch, query: int, count: int, queued: int) -> int:
+    for at in range(count):
+        queue.owners[queued + at], queue.positions[queued + at] = query, batch.waiting[query, at]
+    batch.waiting_counts[query] = 0
+    return queued + count
 
 
 @jit

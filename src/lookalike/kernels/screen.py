@@ -34,9 +34,11 @@ class Header(IntEnum):
     RESIDUAL = 4
     SQUARES = 5
     CODED_SQUARES = 6
+    NEED = 7  # a row nearer than this to its cell's centre is out of reach
     FACTOR = 8  # two float64s: reach between points = reach · factor · scale + shift
     SHIFT = 10
-    END = 12
+    TOTALS = 16  # one for each row of a tile, between spans
+    END = 16 + MOST_TILE_ROWS
 
 
 SPAN_WORDS = 3
@@ -47,6 +49,8 @@ LAYOUT = np.dtype(
         ("codes", "i8"),
         ("terms", "i8"),
         ("table", "i8"),  # float32s whose meaning is the screen's own
+        ("radii", "i8"),  # by panel, as in `scan.Codes`; or one infinite radius for all
+        ("has_radii", "i8"),
         ("width", "i8"),
         ("groups", "i8"),
         ("term_count", "i8"),
@@ -74,6 +78,7 @@ class Layout:
         self.codes = pointer.follow(names.index("codes"), I8)
         self.terms = pointer.follow(names.index("terms"), F32)
         self.table = pointer.follow(names.index("table"), F32)
+        self.radii, self.has_radii = pointer.follow(names.index("radii"), F32), field("has_radii")
         self.width, self.groups = field("width"), field("groups")
         self.term_count, self.record_words = field("term_count"), field("record_words")
         self.codes_word, self.scale = field("codes_word"), field("scale")

@@ -23,10 +23,10 @@ class Csr(NamedTuple):
 
 
 class Scorer(NamedTuple):
-    seek: int  # the dense scorer, for float64
+    score: int  # the address of the dense scorer, for float64
     parameter: float
     counted_over: int  # for a metric that is a share of all the columns, their number; or 0
-    room: np.ndarray  # three lines: the query's values, the row's, and the score
+    room: np.ndarray  # three lines: the query's values, the row's, and (0, the score)
 
 
 class Lists(NamedTuple):
@@ -60,8 +60,8 @@ def _score(scorer: Scorer, a: Csr, i: int, b: Csr, j: int) -> float:
         in_b = at == stop or (other < other_stop and b.places[other] <= a.places[at])
         left[count], right[count] = a.values[at] if in_a else 0, b.values[other] if in_b else 0
         at, other, count = at + in_a, other + in_b, count + 1
-    count, score = max(count, 1), scorer.room[2]
-    call_int(scorer.seek, (left, right, count, 0, 1, score, scorer.parameter, np.inf))
+    count, zero, score = max(count, 1), scorer.room[2], scorer.room[2, 1:]
+    call_int(scorer.score, (left, right, count, zero, zero, 1, score, scorer.parameter))
     return np.rint(score[0] * count) / scorer.counted_over if scorer.counted_over else score[0]
 
 

@@ -1,15 +1,18 @@
-"""The routines that any screen gives: encoding rows and queries, aiming, and the tile itself."""
+"""The innermost loops: tiles of a few queries by a few vectors of rows, held in registers.
+
+Both routines take the chosen queries over the slots from `start` to `stop`, and append each pair
+that passes the screen to the hits. They return the slot to go on from: `stop` or more when done,
+and less when there are enough hits to be worth scoring. No distance matrix is ever written.
+"""
 
 from collections.abc import Callable
 from functools import reduce
 
 from llvmlite import ir
 
-from lookalike.kernels.formulas import LARGEST, Formula
 from lookalike.kernels.isa import Isa
-from lookalike.kernels.routines import Bytes, Doubles, Float, Floats, Int, Ints, Longs, routine
+from lookalike.kernels.routines import Floats, Int, Ints, Longs, routine
 from lookalike.kernels.screen import (
-    HUGE,
     MOST_TILE_QUERIES,
     MOST_TILE_ROWS,
     PANEL,
@@ -20,25 +23,30 @@ from lookalike.kernels.screen import (
 )
 from lookalike.kernels.vectors import (
     F32,
-    F64,
     I8,
+    I32,
     I64,
     Pointer,
     Value,
     Variable,
-    clip,
     constant,
-    escapable,
+    count_of,
     give,
     loop,
-    maximum,
     minimum,
+    opaque,
+    repeat,
+    scratch,
     select,
+    set_bits,
     when,
 )
 
-_OUTWARD = 2.0**-20  # covers the scorer's own relative error, and rounding a bar to float32
-_EVERYTHING = 2.0**60  # a reach past any distance between points
+SIFTED_QUERIES = 60  # their records stay in the first-level cache
+ENOUGH_HITS = 24
+# Hits are rows of (query, slot, gap). The first row holds their number instead.
+HIT_ROWS = 1 + ENOUGH_HITS + SIFTED_QUERIES * MOST_TILE_ROWS
+HIT_WORDS = 3
 
 
 def tile_shape(isa: Isa, screen: Screen) -> tuple[int, int]:
@@ -48,173 +56,161 @@ def tile_shape(isa: Isa, screen: Screen) -> tuple[int, int]:
 
 
 @routine
-def row_encoder(isa: Isa, screen: Screen) -> Callable:
-    """Encode points into the slots from `first`. `worst` is raised to the rows' ρ and ν."""
-    word = ir.IntType(8 * screen.slot)
-
-    def encode_rows(
-        fields: Longs,
-        points: Floats,
-        positions: Ints,
-        count: Int,
-        first: Int,
-        spare: Bytes,
-        worst: Doubles,
-    ) -> None:
-        layout = Layout(fields)
-        for i in loop(0, count):
-            with when(positions[i] >= 0):
-                point, terms = points + i * layout.padded_width, layout.panel_terms(first + i)
-                for at, size in enumerate(screen.encode_row(layout, point, spare, terms) or ()):
-                    worst[at] = maximum(size, worst[at])
-                codes = layout.panel_codes(first + i, screen.slot).view(word)
-                for group in loop(0, layout.groups):
-                    codes[group * PANEL] = spare.view(word)[group]
-
-    return encode_rows
-
-
-@routine
-def query_encoder(isa: Isa, screen: Screen) -> Callable:
-    def encode_queries(fields: Longs, points: Floats, count: Int, records: Floats) -> None:
-        layout = Layout(fields)
-        for i in loop(0, count):
-            point, record = points + i * layout.padded_width, records + i * layout.record_words
-            screen.encode_query(isa, layout, point, record)
-
-    return encode_queries
-
-
-@routine
-def aimer(isa: Isa, screen: Screen, formula: Formula) -> Callable:
-    """Set a query's bar for a limit on the exact score."""
-
-    def aim(fields: Longs, record: Floats, limit: Float) -> Int:
-        layout = Layout(fields)
-        factor, shift = ((record + word).view(F64)[0] for word in (Header.FACTOR, Header.SHIFT))
-        reach = formula.reach(limit, layout.width.to(F64))
-        reach = maximum(maximum(reach * factor, -LARGEST) * layout.scale, -LARGEST) + shift
-        reach = clip(reach + abs(reach) * _OUTWARD, -_EVERYTHING, _EVERYTHING)
-        bar, eager = screen.aim(layout, record, reach)
-        bar = minimum(bar + abs(bar) * _OUTWARD, HUGE)
-        for word, mark in ((Header.BAR, bar), (Header.EAGER, eager), (Header.REACH, reach)):
-            record[word] = select(reach < _EVERYTHING, mark, HUGE).to(F32)
-        return constant(0)
-
-    return aim
-
-
-@routine
 def sweeper(isa: Isa, screen: Screen, queries: int, one_span: bool) -> Callable:
-    """Pass tiles of rows by the chosen queries, until a row passes the screen.
+    """For one tile of queries, through every column.
 
-    Returns that tile's first slot, having written a bit for each passing row to each query's
-    mask, and all the gaps. Returns `stop` or more if no row passes.
+    `chosen` goes on past `count` with the number of a spare record, which nothing passes.
     """
-    height = tile_shape(isa, screen)[1]
 
     def sweep(
-        fields: Longs, records: Floats, chosen: Ints, start: Int, stop: Int, found: Longs
+        fields: Longs, records: Floats, chosen: Ints, count: Int, start: Int, stop: Int, hits: Ints
     ) -> Int:
         layout = Layout(fields)
-        own = [records + chosen[q].to(I64) * layout.record_words for q in range(queries)]
-        gaps = (found + MOST_TILE_QUERIES).view(F32)
-        for first in loop(start, stop, height):
-            tile = _Tile(isa, screen, layout, own, first)
-            with escapable() as rule_out:
-                if one_span:
-                    last = constant(0)
-                    totals = tile.add_span(last, tile.first_totals)
-                else:
-                    last = (layout.width - 1) // screen.span(isa)
-                    totals = tile.add_spans(last, gaps, rule_out)
-                with when(tile.any_passes(totals, last), likely=False):
-                    tile.report(totals, last, found, gaps)
-                    give(first)
+        own = [_record(layout, records, chosen[q]) for q in range(queries)]
+        last = (layout.width - 1) // screen.span(isa)
+        for first in loop(start, stop, tile_shape(isa, screen)[1]):
+            rows = _Rows(isa, screen, layout, first)
+            if one_span:
+                totals = rows.add_span(own, constant(0), rows.first_totals)
+            else:
+                for record in own:
+                    rows.keep(record, rows.first_totals(record))
+                for span in loop(0, last + 1):
+                    for record, total in zip(own, rows.add_span(own, span, rows.kept), strict=True):
+                        rows.keep(record, total)
+                totals = [rows.kept(record) for record in own]
+            passes = [rows.passes(*query, last) for query in zip(own, totals, strict=True)]
+            with when(reduce(Value.__or__, passes).any(), likely=False):
+                for record, total in zip(own, totals, strict=True):
+                    rows.keep(record, total)
+                bits = [count_of(lanes.any()) << q for q, lanes in enumerate(passes)]
+                for q in set_bits(reduce(Value.__or__, bits) & (constant(1) << count) - 1):
+                    rows.report(records, chosen[q], last, stop, hits)
+                rows.leave_if_enough(hits)
         return stop
 
     return sweep
 
 
-Cells = dict[tuple[int, int], Value]  # by (query, first row of a vector)
+@routine
+def sifter(isa: Isa, screen: Screen, queries: int) -> Callable:
+    """For many queries, a span at a time, dropping each query that has ruled the rows out.
+
+    Tiles are made up anew from the queries that are left, so they stay full, and no branch
+    depends on one tile's outcome.
+    """
+    height = tile_shape(isa, screen)[1]
+
+    def sift(
+        fields: Longs, records: Floats, chosen: Ints, count: Int, start: Int, stop: Int, hits: Ints
+    ) -> Int:
+        layout = Layout(fields)
+        last, spare = (layout.width - 1) // screen.span(isa), chosen[count]
+        alive, stays = (scratch(I32, SIFTED_QUERIES + 8) for _ in range(2))
+        for first in loop(start, stop, height):
+            rows, left = _Rows(isa, screen, layout, first), Variable(constant(0))
+            radius = layout.radii[(minimum(first + height, stop) - 1) // PANEL * layout.has_radii]
+            for at in loop(0, count):
+                record = _record(layout, records, chosen[at])
+                rows.keep(record, rows.first_totals(record))
+                alive[left.value] = chosen[at]
+                left.value += count_of(record[Header.NEED] <= radius)
+            span = Variable(constant(0))
+            for _ in repeat(lambda: (span.value <= last) & (left.value > 0)):  # noqa: B023
+                before = left.value
+                for q in range(queries - 1):
+                    alive[before + q] = spare
+                for top in loop(0, before, queries):
+                    own = [_record(layout, records, alive[top + q]) for q in range(queries)]
+                    for q, total in enumerate(rows.add_span(own, span.value, rows.kept)):
+                        rows.keep(own[q], total)
+                        stays[top + q] = rows.passes(own[q], total, span.value).bitmask().to(I32)
+                left.value = constant(0)
+                for at in loop(0, before):
+                    alive[left.value] = alive[at]
+                    left.value += count_of(stays[at] > 0)
+                span.value += 1
+            for at in loop(0, left.value):
+                rows.report(records, alive[at], last, stop, hits)
+            rows.leave_if_enough(hits)
+        return stop
+
+    return sift
 
 
-class _Tile:
-    """A few queries against a few vectors of rows, held in registers."""
+def _record(layout: Layout, records: Pointer, query: Value) -> Pointer:
+    return records + query.to(I64) * layout.record_words
 
-    def __init__(
-        self, isa: Isa, screen: Screen, layout: Layout, records: list[Pointer], first: Value
-    ) -> None:
-        self.isa, self.screen, self.layout, self.records = isa, screen, layout, records
-        rows = range(0, tile_shape(isa, screen)[1], isa.floats)
-        self.cells = [(q, x) for q in range(len(records)) for x in rows]
+
+Totals = list[Value]  # of one query: one for each vector of rows
+
+
+class _Rows:
+    """The rows of one tile."""
+
+    def __init__(self, isa: Isa, screen: Screen, layout: Layout, first: Value) -> None:
+        self.isa, self.screen, self.layout, self.first = isa, screen, layout, first
+        self.height = tile_shape(isa, screen)[1]
+        self.offsets = range(0, self.height, isa.floats)
         # Tiles start at a multiple of their height or of a panel, so offsets in a panel are fixed.
-        self.codes = {
-            x: layout.panel_codes(first + (x & -PANEL), screen.slot) + x % PANEL * screen.slot
-            for x in rows
-        }
-        self.terms = {x: layout.panel_terms(first + (x & -PANEL)) + x % PANEL for x in rows}
+        places = [(first + (x & -PANEL), x % PANEL) for x in self.offsets]
+        self.codes = [layout.panel_codes(at, screen.slot) + x * screen.slot for at, x in places]
+        self.terms = [layout.panel_terms(at) + x for at, x in places]
 
-    def first_totals(self) -> Cells:
-        lanes = self.isa.floats
-        return {(q, x): self.screen.first_total(self.records[q], lanes) for q, x in self.cells}
+    def first_totals(self, record: Pointer) -> Totals:
+        return [self.screen.first_total(record, self.isa.floats) for _ in self.offsets]
 
-    def add_span(self, span: Value, totals: Callable[[], Cells]) -> Cells:
-        isa, screen, layout = self.isa, self.screen, self.layout
+    def keep(self, record: Pointer, totals: Totals) -> None:
+        """Between spans the totals wait in the query's record, since sums need the registers."""
+        for x, total in zip(self.offsets, totals, strict=True):
+            (record + (Header.TOTALS + x)).store(total)
+
+    def kept(self, record: Pointer) -> Totals:
+        return [(record + (Header.TOTALS + x)).load(self.isa.floats) for x in self.offsets]
+
+    def add_span(
+        self, records: list[Pointer], span: Value, before: Callable[[Pointer], Totals]
+    ) -> list[Totals]:
+        isa, screen, layout, span = self.isa, self.screen, self.layout, opaque(span)
         word, groups = ir.IntType(8 * screen.slot), screen.span(isa) // screen.slot
-        terms = [span_terms(record, span) for record in self.records]
-        words = [layout.query_codes(record).view(word) for record in self.records]
-        sums = {(q, x): Variable(screen.first_sum(isa, terms[q])) for q, x in self.cells}
+        terms = [span_terms(record, span) for record in records]
+        sums = [[Variable(screen.first_sum(isa, own)) for _ in self.offsets] for own in terms]
         for group in loop(span * groups, minimum((span + 1) * groups, layout.groups)):
             at, size = group * (PANEL * screen.slot), isa.floats * screen.slot
-            rows = {x: (codes + at).load(size) for x, codes in self.codes.items()}
-            for (q, x), sum_ in sums.items():
-                query = words[q][group].splat(isa.floats).view(I8)
-                sum_.value = screen.step(isa, layout, sum_.value, rows[x], query)
-        before = totals()
-        return {
-            (q, x): screen.fold(isa, before[q, x], sum_.value, terms[q])
-            for (q, x), sum_ in sums.items()
-        }
+            rows = [(codes + at).load(size) for codes in self.codes]
+            # One offset for all the queries: left to itself, LLVM keeps a pointer each, and spills.
+            offset = opaque(layout.codes_word * 4 + group * screen.slot)
+            for record, line in zip(records, sums, strict=True):
+                query = (record.view(I8) + offset).view(word)[0].splat(isa.floats).view(I8)
+                for sum_, codes in zip(line, rows, strict=True):
+                    sum_.value = screen.step(isa, layout, sum_.value, codes, query)
+        return [
+            [screen.fold(isa, a, b.value, own) for a, b in zip(before(record), line, strict=True)]
+            for record, line, own in zip(records, sums, terms, strict=True)
+        ]
 
-    def add_spans(self, last: Value, memory: Pointer, rule_out: Callable) -> Cells:
-        """Between spans the totals wait in memory, since the sums need the registers."""
+    def gaps(self, record: Pointer, totals: Totals, span: Value) -> list[Value]:
+        pairs = zip(totals, self.terms, strict=True)
+        return [self.screen.gap(total, terms, record, span) for total, terms in pairs]
 
-        def load() -> Cells:
-            return {cell: self._place(memory, cell).load(self.isa.floats) for cell in self.cells}
+    def passes(self, record: Pointer, totals: Totals, span: Value) -> Value:
+        """Some lane is true if some row passes."""
+        return reduce(minimum, self.gaps(record, totals, span)) <= record[Header.BAR]
 
-        self._store(memory, self.first_totals())
-        for span in loop(0, last + 1):
-            totals = self.add_span(span, load)
-            self._store(memory, totals)
-            if self.screen.early:
-                with when(~self.any_passes(totals, span)):
-                    rule_out()
-        return load()
+    def report(
+        self, records: Pointer, query: Value, span: Value, stop: Value, hits: Pointer
+    ) -> None:
+        record, gaps = _record(self.layout, records, query), scratch(F32, self.height)
+        mask = constant(0)
+        for x, gap in zip(self.offsets, self.gaps(record, self.kept(record), span), strict=True):
+            (gaps + x).store(gap)
+            mask |= (gap <= record[Header.BAR]).bitmask() << x
+        inside = stop - self.first
+        for row in set_bits(select(inside < 64, mask & (constant(1) << inside) - 1, mask)):
+            hits[0] += 1
+            hit = hits + hits[0] * HIT_WORDS
+            hit[0], hit[1], hit[2] = query, (self.first + row).to(I32), gaps[row].view(I32)
 
-    def gaps(self, totals: Cells, span: Value) -> Cells:
-        return {
-            (q, x): self.screen.gap(total, self.terms[x], self.records[q], span)
-            for (q, x), total in totals.items()
-        }
-
-    def any_passes(self, totals: Cells, span: Value) -> Value:
-        least: dict[int, Value] = {}
-        for (q, _), gap in self.gaps(totals, span).items():
-            least[q] = minimum(gap, least[q]) if q in least else gap
-        passes = [gap <= self.records[q][Header.BAR] for q, gap in least.items()]
-        return reduce(Value.__or__, passes).any()
-
-    def report(self, totals: Cells, span: Value, masks: Pointer, memory: Pointer) -> None:
-        gaps = self.gaps(totals, span)
-        for q, record in enumerate(self.records):
-            bits = [(gaps[q, x] <= record[Header.BAR]).bitmask() << x for x in self.codes]
-            masks[q] = reduce(Value.__or__, bits)
-        self._store(memory, gaps)
-
-    def _place(self, memory: Pointer, cell: tuple[int, int]) -> Pointer:
-        return memory + (cell[0] * MOST_TILE_ROWS + cell[1])
-
-    def _store(self, memory: Pointer, values: Cells) -> None:
-        for cell, value in values.items():
-            self._place(memory, cell).store(value)
+    def leave_if_enough(self, hits: Pointer) -> None:
+        with when(hits[0] >= ENOUGH_HITS):
+            give(self.first + self.height)

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from lookalike.kernels.candidates import Source, consider
+from lookalike.kernels.candidates import Queue, Source, is_candidate, score_queue
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.formulas import Formula
 from lookalike.kernels.isa import Isa
@@ -25,13 +25,16 @@ from lookalike.kernels.vectors import (
     Value,
     Variable,
     constant,
-    give,
+    count_of,
+    either,
     intrinsic,
     loop,
     maximum,
     minimum,
     multiply_add,
+    repeat,
     select,
+    set_bits,
     when,
 )
 
@@ -40,6 +43,7 @@ Norm = Literal["sum", "squares", "largest"]
 FAN = 16
 WIDEST = 256  # the margin below covers float32 sums of this many terms
 _MARGIN = 1 + 2.0**-14
+_ENOUGH = 6  # candidates, to be worth scoring before the walk goes on with a lower limit
 _TAKEN = 2**31 - 1
 
 # A walk's state is a row of 32-bit words for each level: its children's keys, and its node.
@@ -57,7 +61,10 @@ class Tree(NamedTuple):
 
 @routine
 def walker(isa: Isa, formula: Formula, norm: Norm) -> Callable:
-    """The next slot whose point may be within the limit, or −1. Levels below 0 start a walk."""
+    """List the next slots whose points may be within the limit, and return how many.
+
+    A level of −1 in the state starts a walk, and the walk leaves it so when it is over.
+    """
 
     def advance(
         levels: Longs,
@@ -66,6 +73,7 @@ def walker(isa: Isa, formula: Formula, norm: Norm) -> Callable:
         point: Floats,
         width: Int,
         row_width: Int,
+        slots: Ints,
         scale: Float,
         limit: Float,
     ) -> Int:
@@ -73,33 +81,34 @@ def walker(isa: Isa, formula: Formula, norm: Norm) -> Callable:
             _start(state, top, point, width)
         # Rounding moved each of the two points by at most 2⁻²⁴ of its length.
         slack = state.view(F32)[_LENGTH].to(F64) * 2.0**-22 + 2.0**-60
-        reach = minimum(
-            (formula.reach(limit, row_width.to(F64)) * scale + slack) * _MARGIN, 2.0**60
-        )
+        reach = (formula.reach(limit, row_width.to(F64)) * scale + slack) * _MARGIN
+        reach = minimum(reach, 2.0**60)
         bar = (reach * reach if norm == "squares" else reach).to(F32).view(I32) | FAN - 1
-        level = Variable(state[_LEVEL].to(I64))
-        for _ in loop(0, 2**62):
+        level, found = Variable(state[_LEVEL].to(I64)), Variable(constant(0))
+        for _ in repeat(lambda: (level.value <= top) & (found.value < _ENOUGH)):
             here = state + level.value * STATE_WORDS
             keys = here.load(FAN)
             least = keys.fold(lambda a, b: intrinsic("smin", a, b))
-            here.store(select(keys.equals(least), _TAKEN, keys))
-            child = here[_NODE].to(I64) * FAN + (least & FAN - 1).to(I64)
-            done = least > bar
-            with when(done & level.value.equals(top)):
-                give(-1)
-            opens = ~done & (child < levels[2 * level.value + 1])
-            with when(opens & level.value.equals(0)):
-                state[_LEVEL] = 0
-                give(child)
-            with when(opens):
-                level.value -= 1
-                boxes, below = levels.follow(2 * level.value, F32), here + -STATE_WORDS
-                below[_NODE] = child.to(I32)
-                for leaf in (True, False):
-                    with when(level.value.equals(0) if leaf else level.value > 0):
-                        below.store(_keys(norm, boxes, child, point, width, leaf))
-            level.value += done.to(I64, unsigned=True)
-        return constant(-1)
+            with either(least > bar) as (beyond, within):
+                with beyond:
+                    level.value += 1
+                with within:
+                    here.store(select(keys.equals(least), _TAKEN, keys))
+                    child = here[_NODE].to(I64) * FAN + (least & FAN - 1).to(I64)
+                    exists = child < levels[2 * level.value + 1]
+                    boxes = levels.follow(2 * level.value - 2, F32)
+                    with when(exists & level.value.equals(1)):
+                        near = _keys(norm, boxes, child, point, width, leaf=True) <= bar
+                        for lane in set_bits(near.bitmask()):
+                            slots[found.value] = (child * FAN + lane).to(I32)
+                            found.value += count_of(child * FAN + lane < levels[1])
+                    with when(exists & (level.value > 1)):
+                        below = here + -STATE_WORDS
+                        below.store(_keys(norm, boxes, child, point, width, leaf=False))
+                        below[_NODE] = child.to(I32)
+                        level.value -= 1
+        state[_LEVEL] = select(level.value > top, -1, level.value).to(I32)
+        return found.value
 
     return advance
 
@@ -137,20 +146,23 @@ def _keys(
 def search_tree(
     source: Source,
     sink: Sink,
+    queue: Queue,
     tree: Tree,
-    queries: np.ndarray,
     points: np.ndarray,
     start: int,
     stop: int,
     state: np.ndarray,
-    score: np.ndarray,
 ) -> None:
-    top, widths = len(tree.levels) - 1, (points.shape[1], queries.shape[1])
+    top, widths = len(tree.levels) - 1, (points.shape[1], queue.queries.shape[1])
+    state[0, _LEVEL] = -1
     for query in range(start, stop):
-        state[0, _LEVEL] = -1
         while True:
-            walk = (tree.levels, top, state, points[query], *widths, tree.scale, sink.limits[query])
-            slot = call_int(tree.advance, walk)
-            if slot < 0:
+            walk = tree.levels, top, state, points[query], *widths, queue.positions
+            found, queued = call_int(tree.advance, (*walk, tree.scale, sink.limits[query])), 0
+            for at in range(found):
+                position = tree.order[np.uint32(queue.positions[at])]
+                queue.owners[queued], queue.positions[queued] = query, position
+                queued += is_candidate(source, position)
+            score_queue(source, sink, queue, queued)
+            if state[0, _LEVEL] < 0:
                 break
-            consider(source, sink, queries, query, tree.order[slot], score)

@@ -8,9 +8,8 @@ an addition and `for i in loop(n)` emits a loop, while an ordinary `for` unrolls
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager
 from contextvars import ContextVar
-from typing import Any
 
 from llvmlite import ir
 
@@ -213,6 +212,12 @@ def nearest_whole(x: Value) -> Value:
     return (x + 1.5 * 2.0**23) - 1.5 * 2.0**23
 
 
+def opaque(x: Value) -> Value:
+    """The same integer, hidden from the optimiser so that it derives nothing from it."""
+    same = ir.FunctionType(x.ir.type, [x.ir.type])
+    return Value(_builder().asm(same, "", "=r,0", [x.ir], side_effect=True))
+
+
 def join(a: Value, b: Value) -> Value:
     return a.shuffle(range(2 * a.lanes), b)
 
@@ -296,31 +301,46 @@ class Variable:
         _builder().store(value.ir, self._slot)
 
 
+def count_of(condition: Value) -> Value:
+    """1 or 0."""
+    return condition.to(I64, unsigned=True)
+
+
 def when(condition: Value, likely: bool | None = None) -> AbstractContextManager:
     return _builder().if_then(condition.ir, likely)
 
 
-@contextmanager
-def escapable() -> Iterator[Callable[[], Any]]:
-    """A stretch of code, and a function that jumps to its end."""
-    end = _builder().append_basic_block()
-    yield lambda: _builder().branch(end)
-    _builder().branch(end)
-    _builder().position_at_end(end)
+def either(condition: Value) -> AbstractContextManager:
+    """`with either(c) as (yes, no):`, and then `with yes:` and `with no:`."""
+    return _builder().if_else(condition.ir)
 
 
-def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
-    """`for i in loop(...)` emits its body once, inside a loop over the range."""
-    builder, counter = _builder(), Variable(_value(start))
+def repeat(condition: Callable[[], Value]) -> Iterator[None]:
+    """`for _ in repeat(...)` emits its body once, inside a loop that runs while that holds."""
+    builder = _builder()
     test, body, end = (builder.append_basic_block() for _ in range(3))
     builder.branch(test)
     builder.position_at_end(test)
-    builder.cbranch((counter.value < stop).ir, body, end)
+    builder.cbranch(condition().ir, body, end)
     builder.position_at_end(body)
-    yield counter.value
-    counter.value += step
+    yield
     builder.branch(test)
     builder.position_at_end(end)
+
+
+def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
+    counter = Variable(_value(start))
+    for _ in repeat(lambda: counter.value < stop):
+        yield counter.value
+        counter.value += step
+
+
+def set_bits(mask: Value) -> Iterator[Value]:
+    """A loop over the places of a mask's ones."""
+    left = Variable(mask)
+    for _ in repeat(lambda: ~left.value.equals(0)):
+        yield call("llvm.cttz.i64", I64, left.value, constant(1, I1))
+        left.value &= left.value - 1
 
 
 def strips(width: Value, lanes: int) -> Iterator[tuple[Value, Value | None]]:

@@ -20,7 +20,7 @@ class Collector(Protocol):
     limits: np.ndarray
 
     def fill(self, selection: Selection, alone: bool, find: Callable[[Sink], Task]) -> Task:
-        """Let `find` offer rows to these queries. Unless `alone`, other threads are doing so too."""
+        """Let `find` offer rows to these queries. Unless `alone`, other threads do so too."""
 
 
 def merge_nearest(

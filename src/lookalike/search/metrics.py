@@ -31,7 +31,7 @@ class Metric:
     parameter: float = 0.0  # Minkowski's p, or cosine's eps
     # Nanoseconds a column, for an exact score and for the screen: see `planner.py`.
     score_cost: float = 0.09
-    screen_cost: float = 0.006
+    screen_cost: float = 0.0085
     spreads_nan: bool = True  # a value that is not finite always gives such a score
 
     @property
@@ -76,13 +76,13 @@ METRICS = {
         Metric("sqeuclidean", formulas.SQEUCLIDEAN, _PRODUCTS, "squares"),
         Metric("cosine", formulas.COSINE, _PRODUCTS, "squares", "unit", score_cost=0.13),
         Metric("dot", formulas.DOT, ProductScreen(dot=True), None),
-        Metric("manhattan", formulas.MANHATTAN, ManhattanScreen(), "sum", screen_cost=0.007),
+        Metric("manhattan", formulas.MANHATTAN, ManhattanScreen(), "sum", screen_cost=0.009),
         Metric(
             "chebyshev",
             formulas.CHEBYSHEV,
             ChebyshevScreen(),
             "largest",
-            screen_cost=0.009,
+            screen_cost=0.013,
             spreads_nan=False,
         ),
         Metric(
@@ -91,7 +91,7 @@ METRICS = {
             HammingScreen(),
             None,
             "hashed",
-            screen_cost=0.009,
+            screen_cost=0.013,
             spreads_nan=False,
         ),
         Metric("haversine", formulas.HAVERSINE, None, "squares", score_cost=30, spreads_nan=False),
@@ -155,6 +155,6 @@ def _minkowski(p: float) -> Metric:
         "sum" if p < 1 else "squares" if p <= 4 else "largest",
         parameter=p,
         score_cost=1 if halves else 4,
-        screen_cost=0.35 if tabled else 0.009,
+        screen_cost=0.35 if tabled else 0.013,
         spreads_nan=False,
     )

@@ -7,7 +7,7 @@ import math
 from typing import Literal, NamedTuple
 
 from lookalike.kernels import screen, tree
-from lookalike.kernels.product_screen import ProductScreen
+from lookalike.kernels.product_screen import SPAN, ProductScreen
 from lookalike.search.metrics import Metric
 
 Method = Literal["direct", "tree", "scan", "clustered scan", "inverted lists"]
@@ -88,14 +88,14 @@ def _entrants(shape: Shape, k: float) -> float:
 
 def _scan(metric: Metric, shape: Shape, k: float, share: float = 1) -> Plan:
     rows, width = shape.rows, shape.width
-    sweep = share * rows * (0.08 + metric.screen_cost * width)
+    sweep = share * rows * (0.11 + metric.screen_cost * width)
     each = 300 + 3 * width + sweep + _entrants(shape, k) * (50 + 2 * _score(metric, shape))
     return Plan("scan", shape, LEAST_BUILD + rows * (40 + 0.6 * width) * NS, each * NS)
 
 
 def _clustered(metric: Metric, shape: Shape, k: float) -> Plan:
     rows, width, cells = shape.rows, shape.width, cell_count(shape.rows)
-    scan = _scan(metric, shape, k, share=min(1, 0.05 + 1.3 * (shape.contrast or 0)))
+    scan = _scan(metric, shape, k, share=_unskipped(shape))
     axes = (3e6 + 0.2 * width**3 + 100 * width**2) * NS
     each_row = (
         0.025 * width * (width + 64) + cells * (0.3 + 0.04 * min(width, 64)) + 2 * width + 200
@@ -104,19 +104,27 @@ def _clustered(metric: Metric, shape: Shape, k: float) -> Plan:
     return Plan("clustered scan", shape, scan.build + axes + rows * each_row * NS, each)
 
 
+def _unskipped(shape: Shape) -> float:
+    """The clustered scan's sweeping, over the plain scan's."""
+    contrast, spans = shape.contrast or 0, max(shape.width / SPAN, 1)
+    columns = min(math.ceil(contrast * spans + 0.1) / spans, 1)
+    return 1.5 * columns * min(0.02 + 3 * contrast, 1)
+
+
 def cell_count(rows: int) -> int:
     return min(rows // 128, int(1.5 * math.sqrt(rows)), 4096)
 
 
 def _tree(metric: Metric, shape: Shape, k: float) -> Plan:
     rows, width = shape.rows, shape.width
-    dimension = max(shape.dimension or 1, 1)
+    # Boxes lie along the columns, so they fit a surface worse than its dimension alone suggests.
+    dimension = math.sqrt(max(shape.dimension, 1) * width) if shape.dimension else 1
     # The leaves that a ball of k points touches hold about this many points.
     touched = (k ** (1 / dimension) + 16 ** (1 / dimension)) ** dimension
     # Where the tree's norm is not the metric's own, its ball is larger and lets more rows through.
     loose = 1.5**dimension if metric.p else 1
-    visits = min(touched * loose, rows) * (1 + 0.06 * width)
-    each = 300 + visits + min(k * 2 * loose, rows) * (35 + _score(metric, shape))
+    visits = min(touched * loose, rows) * (0.5 + 0.05 * width)
+    each = 700 + visits + min((16 + 3 * k) * loose, rows) * (30 + _score(metric, shape))
     build = LEAST_BUILD + rows * (6 * math.log2(rows + 1) + 5 * width) * NS
     return Plan("tree", shape, build, each * NS)
 

@@ -9,7 +9,7 @@ import numpy as np
 from lookalike.kernels import isa
 from lookalike.kernels.candidates import Source
 from lookalike.kernels.jit import frozen
-from lookalike.kernels.pairs import DOUBLE, seeker
+from lookalike.kernels.pairs import DOUBLE, scorer
 from lookalike.search import engine, planner
 from lookalike.search.building import Prepared, prepare
 from lookalike.search.collectors import Nearest
@@ -177,7 +177,7 @@ class Segment:
     ) -> list[Visit]:
         dtype = DOUBLE if self.is_sparse else self.rows.dtype
         source = Source(
-            seeker(isa.current(), self.metric.formula, dtype).address,
+            scorer(isa.current(), self.metric.formula, dtype).address,
             self.metric.parameter,
             self._bytes,
             self.first,

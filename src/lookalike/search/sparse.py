@@ -4,7 +4,7 @@ import numpy as np
 
 from lookalike.kernels import isa
 from lookalike.kernels.jit import frozen
-from lookalike.kernels.pairs import DOUBLE, seeker
+from lookalike.kernels.pairs import DOUBLE, scorer
 from lookalike.kernels.sparse import Csr, Scorer, score_pairs
 from lookalike.progress import Advance
 from lookalike.search import inputs, threads
@@ -26,9 +26,9 @@ def longest_row(rows: Rows) -> int:
 
 def new_scorer(metric: Metric, width: int, entries: int) -> Scorer:
     """For one thread, and pairs with at most this many entries between them."""
-    seek = seeker(isa.current(), metric.formula, DOUBLE).address
+    address = scorer(isa.current(), metric.formula, DOUBLE).address
     return Scorer(
-        seek, metric.parameter, width * (metric.name == "hamming"), np.empty((3, entries + 1))
+        address, metric.parameter, width * (metric.name == "hamming"), np.zeros((3, entries + 2))
     )
 
 

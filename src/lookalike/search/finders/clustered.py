@@ -9,18 +9,15 @@ from typing import Self
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from lookalike.kernels.candidates import Source
-from lookalike.kernels.collect import Sink
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.points import FAR, padded, panels_of, product_error
 from lookalike.kernels.product_screen import SPAN, ProductScreen
-from lookalike.kernels.scan import ROUNDS, rank_cells
-from lookalike.kernels.screen import PANEL, Header
+from lookalike.kernels.scan import rank_cells
+from lookalike.kernels.screen import PANEL
 from lookalike.search import threads
-from lookalike.search.finders.base import Share, as_doubles, stored
+from lookalike.search.finders.base import stored
 from lookalike.search.finders.codes import CodeBook, Rotation, multiply
 from lookalike.search.finders.scan import Scan
-from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
 from lookalike.search.placement import centred
 from lookalike.search.planner import Shape, cell_count
@@ -36,8 +33,8 @@ class ClusteredScan(Scan):
     method = "clustered scan"
     overhead = 150e-6
 
-    def _with_cells(self, starts: np.ndarray, radii: np.ndarray, centres: np.ndarray) -> Self:
-        self.starts, self.radii, self.centres = frozen(starts), frozen(radii), centres
+    def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:
+        self.starts, self.centres = frozen(starts), centres
         self._panels = panels_of(centres.T)
         self._squares = np.einsum("ij,ij->i", centres, centres, dtype=np.float64)
         return self
@@ -69,38 +66,29 @@ class ClusteredScan(Scan):
 
         threads.in_pieces(shape.rows, (3 * width + 2 * len(centres)) * 1e-9, assign)
         order, starts, panel_radii, used = _lay_out(positions, homes, radii)
-        book = CodeBook(sample.metric, placed, order, rotation).encode_rows(rows)
-        return cls(shape, book)._with_cells(starts, panel_radii, centres[used])
+        book = CodeBook(sample.metric, placed, order, rotation, panel_radii).encode_rows(rows)
+        return cls(shape, book)._with_cells(starts, centres[used])
 
     def bytes_each(self) -> int:
         return super().bytes_each() + 9 * len(self.centres)
 
-    def find(
-        self, source: Source, queries: Rows, share: Share, each: float, sink: Sink
-    ) -> threads.Task:
-        batch, points = self._batch(as_doubles(queries))
+    def _itinerary(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         size = len(self.centres), len(points)
-        batch = batch._replace(away=np.empty(size, np.float32), rounds=np.empty(size, np.uint8))
+        away, rounds = np.empty(size, np.float32), np.empty(size, np.uint8)
         rank_cells(
             multiply(points, self._panels),
             np.einsum("ij,ij->i", points, points, dtype=np.float64),
             self._squares,
             product_error(points.shape[1]) + 2.0**-20,
             self.metric.is_dot,
-            batch.away,
-            batch.rounds,
+            away,
+            rounds,
             np.empty(_NEAR_CELLS + 1, np.int64),
         )
-        for number in range(ROUNDS):
-            last = number == ROUNDS - 1
-            if last:  # a tile stops when its last query does, so queries of like reach go together
-                batch.sequence[:] = batch.records[:, Header.REACH].argsort()
-            yield from self._round(
-                source, sink, batch, share, each if last else each / 8, number, last
-            )
+        return away, rounds
 
     def to_record(self) -> Record:
-        arrays = {"starts": self.starts, "radii": self.radii, "centres": self.centres}
+        arrays = {"starts": self.starts, "centres": self.centres}
         return Record("clustered scan", arrays=arrays, parts={"codes": self.book.to_record()})
 
     @classmethod
@@ -109,11 +97,10 @@ class ClusteredScan(Scan):
         slots, starts = len(finder.book.order), stored(record, "starts", np.int64, None)
         inside = (starts >= 0) & (starts <= slots) & (starts % PANEL == 0)
         cut = len(starts) > 1 and inside.all() and (np.diff(starts) > 0).all()
-        if not cut or not isinstance(metric.screen, ProductScreen):
+        if not cut or not finder.book.rotation or not isinstance(metric.screen, ProductScreen):
             raise ValueError("its cells do not divide its slots")
-        radii = stored(record, "radii", np.float32, slots // PANEL)
         centres = stored(record, "centres", np.float32, len(starts) - 1, padded(shape.width))
-        return finder._with_cells(starts.copy(), radii, centres)
+        return finder._with_cells(starts.copy(), centres)
 
 
 def _principal_axes(points: np.ndarray) -> tuple[Rotation, np.ndarray]:

@@ -1,17 +1,18 @@
 """The 8-bit codes of some rows, and of the queries that are compared with them."""
 
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from lookalike.kernels import isa
+from lookalike.kernels.encoding import query_encoder, row_encoder
 from lookalike.kernels.grid_screens import PowerScreen
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.points import multiplier, padded, product_error
 from lookalike.kernels.product_screen import SPAN
 from lookalike.kernels.screen import LAYOUT, MOST_TILE_ROWS, PANEL, SPAN_WORDS, Header, Screen
-from lookalike.kernels.sweep import query_encoder, row_encoder
 from lookalike.search import threads
 from lookalike.search.finders.base import stored
 from lookalike.search.metrics import Metric
@@ -20,6 +21,7 @@ from lookalike.search.sampling import unit_factors
 from lookalike.storage import Record
 
 _POINT_BYTES = 2**17  # of points that are encoded while they are still in cache
+_NO_RADII = frozen(np.full(1, np.inf, np.float32))
 
 
 def multiply(points: np.ndarray, panels: np.ndarray) -> np.ndarray:
@@ -38,10 +40,15 @@ class Rotation(NamedTuple):
 
 
 class CodeBook:
-    """Codes and terms for the slots of `order`, with all that is needed to encode more like them."""
+    """Codes and terms for the slots of `order`, and what it takes to encode queries for them."""
 
     def __init__(
-        self, metric: Metric, placed: Placement, order: np.ndarray, rotation: Rotation | None
+        self,
+        metric: Metric,
+        placed: Placement,
+        order: np.ndarray,
+        rotation: Rotation | None = None,
+        radii: np.ndarray = _NO_RADII,
     ) -> None:
         self.metric, self.placed, self.order, self.rotation = (
             metric,
@@ -49,6 +56,7 @@ class CodeBook:
             frozen(order),
             rotation,
         )
+        self.radii = frozen(radii) if rotation else _NO_RADII
         self.width = width = len(placed.offset)
         screen: Any = metric.screen
         self.screen: Screen = replace(screen, early=True) if rotation else screen
@@ -62,14 +70,17 @@ class CodeBook:
 
     def _attach(self, codes: np.ndarray, terms: np.ndarray, measures: list[float]) -> None:
         self.codes, self.terms, self.measures = codes, terms, measures
-        # Room for the shortest spans of any instruction set, and a whole number of cache lines.
-        codes_word = Header.END + SPAN_WORDS * -(-self.width // PANEL)
-        self.record_words = padded(codes_word + padded(self.width) // 4)
+        # Records have room for the shortest spans of any screen, and an odd number of cache lines,
+        # which spreads them over the cache's sets.
+        codes_word = padded(Header.END + SPAN_WORDS * -(-self.width // PANEL))
+        self.record_words = padded(codes_word + padded(self.width) // 4) | 16
         drift = 2.0**-21 + (product_error(self.width) * self.width**0.5 if self.rotation else 0)
         fields = {
             "codes": codes.ctypes.data,
             "terms": terms.ctypes.data,
             "table": self.table.ctypes.data,
+            "radii": self.radii.ctypes.data,
+            "has_radii": self.radii is not _NO_RADII,
             "width": self.width,
             "groups": codes.shape[1],
             "term_count": terms.shape[1],
@@ -112,13 +123,14 @@ class CodeBook:
         return self
 
     def encode_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The records of float64 queries, and their points before any rotation."""
-        records = np.zeros((len(queries), self.record_words), np.float32)
+        """The records of float64 queries and a spare one, and their points before any rotation."""
+        records = _aligned_zeros((len(queries) + 1, 4 * self.record_words)).view(np.float32)
+        records[-1, Header.BAR] = -np.inf
         factor, shift = (
-            records.view(np.float64)[:, word // 2] for word in (Header.FACTOR, Header.SHIFT)
+            records.view(np.float64)[:-1, word // 2] for word in (Header.FACTOR, Header.SHIFT)
         )
         if self.metric.is_dot:
-            # With unit u = f·q and a row's point y: −q·x ≤ t exactly when −u·y ≤ t·f·scale + u·offset.
+            # For unit u = f·q and a row's point y, −q·x ≤ t means −u·y ≤ t·f·scale + u·offset.
             factor[:] = unit_factors(queries)
             units, offset = queries * factor[:, None], self.placed.offset
             with np.errstate(all="ignore"):
@@ -140,21 +152,23 @@ class CodeBook:
     def to_record(self) -> Record:
         arrays = {"offset": self.placed.offset, "order": self.order}
         arrays |= {"codes": self.codes, "terms": self.terms}
-        arrays |= self.rotation._asdict() if self.rotation else {}
+        arrays |= {**self.rotation._asdict(), "radii": self.radii} if self.rotation else {}
         return Record("codes", {"scale": self.placed.scale, "measures": self.measures}, arrays)
 
     @classmethod
     def from_record(cls, record: Record, metric: Metric, width: int) -> Self:
-        offset, rotation = stored(record, "offset", np.float64, width), None
+        offset = stored(record, "offset", np.float64, width)
+        order = stored(record, "order", np.int32, None)
+        if len(order) % PANEL:
+            raise ValueError("its slots do not fill whole panels")
+        rotation, radii = None, _NO_RADII
         if "panels" in record.arrays:
             rotation = Rotation(
                 stored(record, "panels", np.float32, padded(width) // PANEL, width, PANEL),
                 stored(record, "shares", np.float32, -(-width // SPAN)),
             )
-        order = stored(record, "order", np.int32, None)
-        if len(order) % PANEL:
-            raise ValueError("its slots do not fill whole panels")
-        book = cls(metric, placement(metric, record.meta["scale"], offset), order, rotation)
+            radii = stored(record, "radii", np.float32, len(order) // PANEL)
+        book = cls(metric, placement(metric, record.meta["scale"], offset), order, rotation, radii)
         codes = stored(record, "codes", np.uint8, *book.codes_shape)
         terms = stored(record, "terms", np.float32, *book.terms_shape)
         book._attach(codes, terms, [float(measure) for measure in record.meta["measures"]])
@@ -163,7 +177,7 @@ class CodeBook:
 
 def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
     """Bytes that start on a cache line, so that no vector load spans two."""
-    size = int(np.prod(shape))
+    size = math.prod(shape)
     room = np.zeros(size + 64, np.uint8)
     start = -room.ctypes.data % 64
     return room[start : start + size].reshape(shape)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from lookalike.kernels.candidates import Source, search_directly
+from lookalike.kernels.candidates import Source, new_queue, search_directly
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.jit import frozen
 from lookalike.search.finders.base import Finder, Share, as_doubles, steps
@@ -25,12 +25,12 @@ class Direct(Finder):
         self.positions = _ALL if positions is None else frozen(positions)
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
-        queries, score, rows = as_doubles(queries), np.empty(1), self.shape.rows
+        queue, rows, count = new_queue(as_doubles(queries)), self.shape.rows, queries.shape[0]
         first, last = rows * share.number // share.count, rows * (share.number + 1) // share.count
-        for start, stop in steps(first, last, each * len(queries) / share.count):
-            if not search_directly(source, sink, queries, self.positions, start, stop, score):
+        for start, stop in steps(first, last, each * count / share.count):
+            if search_directly(source, sink, queue, self.positions, start, stop):
                 self.saw_non_finite = True
-            yield len(queries) * (stop - start) / rows
+            yield count * (stop - start) / rows
 
     def to_record(self) -> Record:
         return Record("direct", arrays={"positions": self.positions})

@@ -39,7 +39,7 @@ class InvertedLists(Finder):
         self.rows, self.longest = as_csr(rows), longest_row(rows)
         self.bounded = metric.name in _BOUNDED and is_moderate(rows)
         self.scale = 1 / (abs(rows.data).max(initial=0) or 1) if self.bounded else 1.0
-        # A hashed vocabulary may have far more columns than entries; then only those used get lists.
+        # A hashed vocabulary may have far more columns than entries: only those used get lists.
         self.used = np.unique(rows.indices) if rows.shape[1] > 4 * rows.nnz else None
         values, lengths = self._scaled(rows, as_query=False)
         by_column = self._over_lists(rows, values).tocsc()

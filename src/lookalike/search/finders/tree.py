@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from lookalike.kernels import isa
-from lookalike.kernels.candidates import Source
+from lookalike.kernels.candidates import Source, new_queue
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.tree import FAN, STATE_WORDS, WIDEST, Tree, search_tree, walker
@@ -49,8 +49,10 @@ class TreeFinder(Finder):
         points = np.empty((len(positions), len(placed.offset)), np.float32)
 
         def place(start: int, stop: int) -> None:
-            some = metric.geometry(np.take(rows, positions[start:stop], 0))
-            placed.place(some, np.arange(stop - start, dtype=np.int32), points[start:])
+            some, at = rows, positions[start:stop]
+            if metric.name == "haversine":
+                some, at = metric.geometry(rows.take(at, 0)), np.arange(len(at), dtype=np.int32)
+            placed.place(some, at, points[start:])
 
         threads.in_pieces(len(points), (10 + shape.width) * 1e-9, place)
         order = _kd_order(points)
@@ -58,7 +60,7 @@ class TreeFinder(Finder):
         threads.in_pieces(
             len(levels[0]),
             FAN * (5 + shape.width) * 1e-9,
-            lambda start, stop: fill_leaves(points, order, levels[0], start, stop),
+            lambda start, stop: fill_leaves(points, order[start * FAN :], levels[0][start:stop]),
         )
         for children, parents in pairwise(levels):
             enclose(children, parents)
@@ -72,9 +74,9 @@ class TreeFinder(Finder):
         advance = walker(isa.current(), metric.formula, metric.norm).address
         scale = self.placed.scale * metric.norm_factor(self.shape.width)
         tree = Tree(self._table, self.order, advance, scale)
-        state, score = np.empty((len(self._table), STATE_WORDS), np.int32), np.empty(1)
+        state, queue = np.empty((len(self._table), STATE_WORDS), np.int32), new_queue(queries)
         for start, stop in steps(0, len(queries), each * len(queries)):
-            search_tree(source, sink, tree, queries, points, start, stop, state, score)
+            search_tree(source, sink, queue, tree, points, start, stop, state)
             yield stop - start
 
     def to_record(self) -> Record:
@@ -106,16 +108,16 @@ def _level_shapes(count: int, width: int) -> list[tuple[int, int, int, int]]:
 def _kd_order(points: np.ndarray) -> np.ndarray:
     """Halve the points a level at a time, until the stretches can be handed out whole."""
     items = np.arange(len(points))
-    seconds_each = 6e-9 * len(points).bit_length()
+    seconds_each = 4e-9 * len(points).bit_length()
     count = threads.threads_for(seconds_each * len(points))
     stretches = [(0, len(points))]
 
     def divide(start: int, stop: int) -> threads.Task:
         size, stack = stop - start, np.empty((_DEEPEST, 2), np.int64)
         long = size * seconds_each > threads.STEP_SECONDS
-        once = long or (count > 1 and size > max(len(points) / (1.5 * count), 1024))
-        stack[0] = start, stop
-        middle = split(points, items, stack, np.empty(points.shape[1], np.float32), once)
+        once = long or (count > 1 and size > max(len(points) / (0.8 * count), 1024))
+        spare = np.empty(size + points.shape[1], np.int64)
+        middle = start + split(points, items[start:stop], spare, stack, once)
         stretches.extend([(start, middle), (middle, stop)] * once)
         yield size
 
