@@ -62,6 +62,15 @@ def test_memory_is_bounded_whatever_the_width(width):
     assert min(room / 2, 1000) < max(model.batches) <= room
 
 
+@pytest.mark.parametrize("net", [TableNet, SeqOne])
+@pytest.mark.parametrize("width", [7, 2000])
+def test_the_nets_batches_fit_the_bound(net, width):
+    model, sizes = net(width), []
+    model.columns.register_forward_hook(lambda m, x, embedded: sizes.append(embedded.nbytes))
+    predict_proba(model, np.ones((70_000 // width, width)))
+    assert max(sizes) <= prediction.CPU_BYTES
+
+
 @pytest.mark.parametrize(("batch_size", "batches"), [(0, [30]), (12, [12, 12, 6])])
 def test_batch_size_is_obeyed(batch_size, batches):
     predict_proba(model := Outer(), np.ones((30, 2)), batch_size=batch_size)

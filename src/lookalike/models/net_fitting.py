@@ -17,6 +17,7 @@ from lookalike.models.backend import Training
 from lookalike.nn import History, train
 from lookalike.nn.nets import RowNet
 from lookalike.nn.training import default_batch_size
+from lookalike.search import get_threads
 from lookalike.tables.sampling import balanced_sample
 
 STEPS = 1600  # of a first fit, within these bounds on the epochs
@@ -28,6 +29,7 @@ HELD_OUT_ROWS = 4000  # enough to tell epochs apart
 MOST_ROWS = 300_000  # a larger table is thinned, its commonest classes first
 MOST_ODDS = 20  # past COMMON_ROWS, no more rows are kept than this many for each rare one
 COMMON_ROWS = 50_000
+WORK_A_THREAD = 12_000_000  # rows × weights in a step
 
 
 def planned_epochs(rows: int) -> int:
@@ -36,7 +38,8 @@ def planned_epochs(rows: int) -> int:
 
 
 def train_on_all(net: RowNet, rows: np.ndarray, training: Training, **options: Any) -> History:
-    return train(net, rows, training.y, **_settings(net, training) | options)
+    with _threads(net, len(rows)):
+        return train(net, rows, training.y, **_settings(net, training) | options)
 
 
 def train_until_best(net: RowNet, rows: np.ndarray, training: Training, **options: Any) -> History:
@@ -48,7 +51,8 @@ def train_until_best(net: RowNet, rows: np.ndarray, training: Training, **option
     marked, held, y = np.c_[rows, folds], folds < net.members, training.y
     patience = max(3, options["epochs"] // 5)
     options |= {"patience": patience, **_settings(net, training)}
-    return train(_Folded(net), marked, y, marked[held], y[held], **options)
+    with _threads(net, len(rows)):
+        return train(_Folded(net), marked, y, marked[held], y[held], **options)
 
 
 def _settings(net: RowNet, training: Training) -> dict[str, Any]:
@@ -58,6 +62,18 @@ def _settings(net: RowNet, training: Training) -> dict[str, Any]:
         # A prior on the weights counts for more against fewer rows.
         "weight_decay": min(max(DECAY_ROWS / len(training), net.default_weight_decay), 1),
     }
+
+
+@contextmanager
+def _threads(net: RowNet, rows: int) -> Iterator[None]:
+    """As many of the library's threads as a step can keep busy. Idle ones spin, and slow it."""
+    work = default_batch_size(rows) * sum(weight.numel() for weight in net.parameters())
+    before = torch.get_num_threads()
+    torch.set_num_threads(min(max(work // WORK_A_THREAD, 1), get_threads(), before))
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 class _Folded(nn.Module):

@@ -161,7 +161,7 @@ class TableNet(RowNet):
             gain = gain * F.dropout(torch.ones_like(columns[0, :, :1]), self.dropout)
         hidden = (gain * columns).reshape(self.members, self.in_features * self.channels, -1)
         for layer in self.layers:
-            hidden = layer(hidden).relu_()
+            hidden = _relu_(layer(hidden))
         return hidden
 
     def _head(self, hidden: Tensor) -> Tensor:
@@ -169,6 +169,11 @@ class TableNet(RowNet):
 
     def _reach(self, hidden: Tensor) -> Tensor:
         return (hidden * self.output.weight.norm(dim=1)[:, :, None]).flatten(0, 1).t().contiguous()
+
+
+def _relu_(hidden: Tensor) -> Tensor:
+    """ReLU in place. On a CPU, the backward pass of torch's own takes five times as long."""
+    return F.leaky_relu_(hidden, 0.0)
 
 
 class _Linears(nn.Module):
@@ -227,7 +232,7 @@ class SeqOne(RowNet):
         features = columns.permute(2, 1, 0).contiguous()  # (rows, channels, features)
         related = features
         for width, convolution in zip(self.WINDOWS, self.convolutions, strict=True):
-            related = related + convolution(F.pad(features, ((width - 1) // 2, width // 2))).relu()
+            related = related + _relu_(convolution(F.pad(features, ((width - 1) // 2, width // 2))))
         if self.group > 1:
             padded = F.pad(related, (0, self.tokens * self.group - self.in_features))
             related = F.avg_pool1d(padded, self.group)

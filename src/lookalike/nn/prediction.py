@@ -12,12 +12,10 @@ from lookalike.nn.inputs import as_rows, check_count, device_of, first_non_finit
 from lookalike.nn.weights import Weights, cloned, load_weights, tensors_of
 from lookalike.progress import Progress, track
 
-# The first batch is small, and shows how much memory a row takes. Its size is a prime, so that
-# the tensors that grow with the batch can be told from those that do not.
-FIRST_BATCH = 13
+FIRST_BATCH = 16  # rows, which show how much memory a row takes
 # What the largest tensor of a batch may take. On a CPU larger ones are slower, not faster: they
 # leave the cache, and the allocator gets fresh pages for each.
-CPU_BYTES = 2 << 20
+CPU_BYTES = 4 << 20
 GPU_BYTES = 256 << 20
 
 
@@ -116,7 +114,7 @@ class Runner:
         if self.roomy_rows:
             output = self.model(batch)
         else:
-            with _Watch(len(batch)) as watch:
+            with _Watch() as watch:
                 output = self.model(batch)
             if not isinstance(output, Tensor):
                 raise TypeError(f"the module must return a tensor, not {type(output).__name__}")
@@ -131,16 +129,15 @@ class Runner:
 class _Watch(TorchFunctionMode):
     """Sees each tensor that a forward pass makes, whatever the module is built of."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self) -> None:
         super().__init__()
-        self.rows = rows
         self.largest = 0
         self.squashed: Tensor | None = None
 
     def __torch_function__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         result = func(*args, **(kwargs or {}))
         for made in result if isinstance(result, tuple) else [result]:
-            if type(made) is Tensor and not made.is_sparse and made.numel() % self.rows == 0:
+            if type(made) is Tensor and not made.is_sparse and made._base is None:  # not a view
                 self.largest = max(self.largest, made.nbytes)
         if getattr(func, "__name__", "") in ("softmax", "sigmoid"):
             self.squashed = result

@@ -17,7 +17,7 @@ from lookalike.nn.history import History
 from lookalike.nn.inputs import as_rows, check_count, device_of, first_non_finite, input_dtype
 from lookalike.nn.objectives import Objective, Regression, choose_objective
 from lookalike.nn.optimizer import Optimizer, schedule
-from lookalike.nn.prediction import Runner, evaluating
+from lookalike.nn.prediction import FIRST_BATCH, Runner, evaluating
 from lookalike.nn.weights import assign, cloned, tensors_of
 from lookalike.progress import Progress, track
 
@@ -108,7 +108,7 @@ def train(
         _reseed(model, recipe.seed, 0)
         runner = Runner(model)
         with evaluating(model):
-            outputs = _as_matrix(runner.run(rows[:2])).shape[1]
+            outputs = _as_matrix(runner.run(rows[:FIRST_BATCH])).shape[1]
         objective = choose_objective(y, outputs, task, balanced)
         validation = None
         if X_valid is not None:
