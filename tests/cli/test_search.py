@@ -16,7 +16,12 @@ from lookalike.cli import answers
 from tests.cli.running import run
 
 VECTORS = np.random.default_rng(0).normal(size=(50, 4))
-TABLE = "单号,金额,城市,at,标签\n007,10.5,北京,09:00,0\n008,11,北京,09:30,0\n009,900,上海,23:00,1\n010,950,上海,22:00,1\n"
+TABLE = """单号,金额,城市,at,标签
+007,10.5,北京,09:00,0
+008,11,北京,09:30,0
+009,900,上海,23:00,1
+010,950,上海,22:00,1
+"""
 
 
 @pytest.fixture(autouse=True)

@@ -11,7 +11,11 @@ from polars.testing import assert_frame_equal
 from lookalike import read_table
 from lookalike.tables import read_batches
 
-CLEAN = "日期,amount,城市,zip\n2024-01-31,1234.5,北京,01002\n2024-02-01,-7,上海,20001\n2024-02-13,,北京,30001\n"
+CLEAN = """日期,amount,城市,zip
+2024-01-31,1234.5,北京,01002
+2024-02-01,-7,上海,20001
+2024-02-13,,北京,30001
+"""
 TABLE = pl.DataFrame(
     {
         "日期": [dt.date(2024, 1, 31), dt.date(2024, 2, 1), dt.date(2024, 2, 13)],

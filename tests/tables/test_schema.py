@@ -68,6 +68,12 @@ def test_a_leading_row_counter_is_an_identifier():
     )
 
 
+def test_banks_stay_a_category_in_a_sample_where_accounts_do_not():
+    codes = [f"{n % 70:03d}" for n in range(100)]
+    kinds = Schema.infer({"From Bank": codes, "Account": codes}).kinds
+    assert kinds == {"From Bank": "category", "Account": "identifier"}
+
+
 def test_a_category_may_have_very_many_levels():
     levels = pl.int_range(300_000, eager=True) % 100_000
     assert Schema.infer({"shop": "s" + levels.cast(pl.String)}).kinds == {"shop": "category"}
@@ -77,7 +83,7 @@ def test_later_columns_are_matched_by_name():
     schema = Schema.infer({"Amount Paid": [1.5], "Account_duplicated_0": ["a"]})
     later = pd.DataFrame({"extra": [0], "Account.1": ["b"], "amount_paid ": [2]})
     assert schema.parse(later).rows(named=True) == [{"Amount Paid": 2, "Account_duplicated_0": "b"}]
-    with pytest.raises(ValueError, match="no column 'Amount Paid'. Did you mean 'Amount Payd'"):
+    with pytest.raises(ValueError, match=r"no column 'Amount Paid'\. Did you mean 'Amount Payd'"):
         schema.parse({"Amount Payd": [1], "Account_duplicated_0": ["a"]})
 
 
@@ -142,7 +148,7 @@ def test_a_column_that_cannot_be_used_is_named(column, message):
 
 
 def test_unknown_names_are_errors():
-    with pytest.raises(ValueError, match="no column 'b'. It has 'a'"):
+    with pytest.raises(ValueError, match=r"no column 'b'\. It has 'a'"):
         Schema.infer({"a": [1]}, ignore=["b"])
     with pytest.raises(ValueError, match="not 'text'"):
         Schema.infer({"a": [1]}, kinds={"a": "text"})

@@ -56,7 +56,7 @@ def test_the_sheet_is_found_or_named(workbook):
     with pytest.warns(UserWarning, match="read the sheet 'one' and not 'two'"):
         assert read_table(path).columns == ["a", "b"]
     assert read_table(path, sheet="two").columns == ["c", "d"]
-    with pytest.raises(ValueError, match="no sheet 'three'. It has 'notes', 'one', 'two'"):
+    with pytest.raises(ValueError, match=r"no sheet 'three'\. It has 'notes', 'one', 'two'"):
         read_table(path, sheet="three")
 
 
@@ -78,6 +78,18 @@ def test_cells_in_opposite_corners_are_refused(tmp_path):
     book.save(tmp_path / "corners.xlsx")
     with pytest.raises(ValueError, match="spans 1,048,576 rows and 16,384 columns"):
         read_table(tmp_path / "corners.xlsx")
+
+
+def test_cells_that_do_not_state_their_place_are_counted(workbook, tmp_path):
+    far = b'<row r="1048576">' + b"<c/>" * 15_999 + b"<c><v>1</v></c></row></sheetData>"
+    with (
+        zipfile.ZipFile(workbook(data=[["a"]])) as book,
+        zipfile.ZipFile(tmp_path / "far.xlsx", "w") as copy,
+    ):
+        for name in book.namelist():
+            copy.writestr(name, book.read(name).replace(b"</sheetData>", far))
+    with pytest.raises(ValueError, match="spans 1,048,576 rows and 16,000 columns"):
+        read_table(tmp_path / "far.xlsx")
 
 
 def test_formats_far_from_the_table_do_not_count(tmp_path):

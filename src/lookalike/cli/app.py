@@ -1,11 +1,7 @@
 """The commands, and the one place where an error becomes a message."""
 
-import atexit
-import gc
-import io
 import logging
 import os
-import signal
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -28,16 +24,15 @@ COMMANDS = [
     "evaluate",
     "rules",
     "report",
+    "export",
     "info",
 ]
 
 MISTAKES = (ValueError, TypeError, OSError, ImportError, MemoryError)
 
 
-def main(arguments: Sequence[str] | None = None) -> None:
+def run(arguments: Sequence[str] | None) -> None:
     """Run a command, and exit."""
-    if arguments is None:
-        _set_up_process()
     app = typer.Typer(
         add_completion=False,
         no_args_is_help=True,
@@ -50,17 +45,6 @@ def main(arguments: Sequence[str] | None = None) -> None:
         command: Callable[..., Any] = getattr(import_module(f"lookalike.cli.{name}"), name)
         app.command(name)(_plain_messages()(with_reading_options(command)))
     app(arguments, prog_name="lookalike")
-
-
-def _set_up_process() -> None:
-    # Imports make a million objects that never die. Sweeping them again and again, and once
-    # more at exit, would be a quarter of a small search's time.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        # Data in a pipe is UTF-8 whatever the locale; a terminal shows what it can.
-        encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"
-        sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace", newline="\n")
 
 
 def _show_version(asked: bool) -> None:
@@ -89,7 +73,7 @@ def _plain_messages() -> Iterator[None]:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except KeyboardInterrupt:
         note("Stopped.")
-        raise typer.Exit(128 + signal.SIGINT) from None
+        raise
     except MISTAKES as error:
         if os.environ.get("LOOKALIKE_DEBUG"):
             raise

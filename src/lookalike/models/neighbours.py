@@ -28,17 +28,16 @@ def own_neighbours(index: "Index", rows: Sequence[int] | np.ndarray, k: int) -> 
     numbers = np.asarray(rows)
     absent = (numbers < 0) | (numbers >= index.next_number)
     if not absent.any():
-        places = numbers = numbers.astype(np.int64)
+        numbers = numbers.astype(np.int64)
         if len(index) < index.next_number:  # some rows were removed
-            live = index.row_numbers
-            places, absent = np.searchsorted(live, numbers), ~np.isin(numbers, live)
+            absent = ~np.isin(numbers, index.row_numbers)
     if absent.any():
         raise ValueError(
             f"there is no row {numbers[absent][0]} among the {len(index):,}, which count from 0"
         )
     if not 1 <= k < len(index):
         raise ValueError(f"k is {k}, and each row has {len(index) - 1:,} others")
-    distances, found = index.search(index.rows[places], k + 1)
+    distances, found = index.search(index.take(numbers), k + 1)
     # A row with more than k copies before it does not find itself: then the last one goes.
     others = found != numbers[:, None]
     others[others.all(axis=1), -1] = False

@@ -18,6 +18,10 @@ CHUNK_BYTES = 4 << 20
 
 # The place of a cell that has contents. Formats alone take no room.
 _PLACE = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*+(?<!/)>""")
+_UNPLACED = re.compile(rb"[<:]c(?![^\s/>]|[^<>]*?\sr=)")
+_ROW_OR_CELL = re.compile(
+    rb"""[<:](row|c)(?=[\s/>])(?:[^<>]*?\sr=["']([A-Za-z]{0,9})(\d{1,12}))?"""
+)
 _SHARED_USE = re.compile(rb"""t=["']s["'][^<>]*+>\s*<(?:\w+:)?v>(\d{1,9})<""")
 _SHARED_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>")
 
@@ -49,9 +53,10 @@ def _check(book: zipfile.ZipFile) -> None:
                 lengths[-1:] = [lengths[-1] + first, *others]
     shared, cells = np.array(lengths), 0
     for name in names:
-        if not name.lower().endswith(".xml") or "sheet" not in name.lower():
+        if not name.lower().endswith(".xml") or "sharedstrings" in name.lower():
             continue
         height = width = 0
+        unplaced = False
         for chunk in _chunks(book, name):
             places = _PLACE.findall(chunk)
             if places:
@@ -59,12 +64,28 @@ def _check(book: zipfile.ZipFile) -> None:
                 height, width = max(height, *map(int, rows)), max(width, *map(_number, columns))
             size += int(shared.take(list(map(int, _SHARED_USE.findall(chunk))), mode="clip").sum())
             _check_size(size)
-            if cells + height * width > MOST_SHEET_CELLS:
-                raise ValueError(
-                    f"a sheet spans {height:,} rows and {width:,} columns, and the limit is "
-                    f"{MOST_SHEET_CELLS:,} cells in all. Clear any stray cell far from the table."
-                )
+            unplaced = unplaced or bool(_UNPLACED.search(chunk))
+        if unplaced:
+            height, width = _span_by_counting(book, name)
+        if cells + height * width > MOST_SHEET_CELLS:
+            raise ValueError(
+                f"a sheet spans {height:,} rows and {width:,} columns, and the limit is "
+                f"{MOST_SHEET_CELLS:,} cells in all. Clear any stray cell far from the table."
+            )
         cells += height * width
+
+
+def _span_by_counting(book: zipfile.ZipFile, name: str) -> tuple[int, int]:
+    """A cell or row that does not state its place comes after the one before it."""
+    row = column = height = width = 0
+    for chunk in _chunks(book, name):
+        for tag, letters, digits in _ROW_OR_CELL.findall(chunk):
+            if tag == b"row":
+                row, column = int(digits or row + 1), 0
+            else:
+                column = _number(letters) or column + 1
+                height, width = max(height, int(digits or row)), max(width, column)
+    return height, width
 
 
 def _check_size(size: int) -> None:
