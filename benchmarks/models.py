@@ -3,6 +3,7 @@
 python -m benchmarks.models main     # six real tables
 python -m benchmarks.models other    # small, wide and generated tables
 python -m benchmarks.models large    # 5,000,000 generated payments, through the commands
+python -m benchmarks.models large-lightgbm
 """
 
 import argparse
@@ -20,10 +21,11 @@ from sklearn.metrics import average_precision_score
 import lookalike as la
 from benchmarks import data, payments, tabular
 
-# LightGBM's defaults diverge when positives are this rare, so it also runs with settings that suit.
-LIGHTGBM_SETTINGS = {
-    "defaults": {},
-    "regularised": {"n_estimators": 150, "learning_rate": 0.1, "reg_lambda": 10},
+# name: (settings, columns left out). With positives this rare LightGBM's defaults do badly, so it
+# also runs with a penalty on its leaves and without the 400,000 accounts.
+LIGHTGBM_RUNS = {
+    "regularised": ({"n_estimators": 150, "reg_lambda": 10}, ["Account", "Account_duplicated_0"]),
+    "defaults": ({}, []),
 }
 
 
@@ -60,18 +62,17 @@ def large(rows: int, model: str) -> None:
 
 
 def large_lightgbm(rows: int) -> None:
-    """With the hour of the day, and with and without the accounts, which it overfits."""
+    """LightGBM also gets the hour of the day, which a pattern depends on."""
     frames = [
         payments.payments(count, seed).with_columns(hour=pl.col("Timestamp").dt.hour())
         for seed, count in enumerate([rows, 1_000_000])
     ]
-    for left_out in ([], ["Account", "Account_duplicated_0"]):
+    for name, (settings, left_out) in LIGHTGBM_RUNS.items():
         train, test = (frame.drop(left_out) for frame in frames)
         case = tabular.Problem("payments", train, test, payments.TARGET, "classification")
-        for name, settings in LIGHTGBM_SETTINGS.items():
-            chances = tabular.lightgbm_answers(case, **settings)[:, 1]
-            precision = average_precision_score(test[payments.TARGET], chances)
-            print(f"LightGBM, {name}, without {left_out}: average precision {precision:.4f}")
+        chances = tabular.lightgbm_answers(case, **settings)[:, 1]
+        precision = average_precision_score(test[payments.TARGET], chances)
+        print(f"LightGBM, {name}: average precision {precision:.4f}", flush=True)
 
 
 def _payments_file(rows: int, seed: int) -> Path:

@@ -82,5 +82,6 @@ def test_mistakes_get_one_line_and_lose_nothing(model, table, tmp_path):
 
 def test_a_terminal_gets_each_reason_on_a_line(model, table):
     lines = run("predict", model, table, "--explain", terminal=True).out.splitlines()
-    assert "cases: C0-" in lines[1]
+    assert lines[0].startswith("row 0  prediction ")
+    assert lines[1].split()[0] == "cases:"
     assert lines[2].strip().startswith("alike: ")

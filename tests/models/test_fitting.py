@@ -7,6 +7,7 @@ import pytest
 import lookalike as la
 from lookalike.models.fitting import prepare
 from lookalike.models.leaks import find_leaks
+from lookalike.models.splits import enough_folds
 from tests.models.loans import loans, others
 
 LOANS = loans(300).drop(others("late"))
@@ -64,6 +65,14 @@ def test_folds_cover_the_rows_and_share_a_rare_class_out():
     training, folds, _ = prepare(LOANS.with_columns(late=pl.int_range(300) < 10), "late")
     assert sorted(np.concatenate(folds)) == list(range(300))
     assert [training.y[fold].sum() for fold in folds] == [2] * 5
+
+
+@pytest.mark.parametrize(
+    ("rows", "positives", "trials"), [(1000, 500, 2), (5000, 50, 3), (5000, 500, 1)]
+)
+def test_more_folds_are_tried_for_few_rows_or_positives(rows, positives, trials):
+    training, folds, _ = prepare({"x": np.zeros(rows), "y": np.arange(rows) < positives}, "y")
+    assert len(enough_folds(training, folds)) == trials
 
 
 @pytest.mark.parametrize(
@@ -138,7 +147,7 @@ def test_an_interruption_stops_every_thread():
         if done > total / 10:
             raise KeyboardInterrupt
 
-    before = {t for t in threading.enumerate()}
+    before = set(threading.enumerate())
     with pytest.raises(KeyboardInterrupt):
         la.fit(LOANS, "late", progress=interrupt)
     assert set(threading.enumerate()) <= before

@@ -1,7 +1,7 @@
 """`lookalike fit`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -55,7 +55,9 @@ def fit(
     if output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
         raise ValueError(f"{output} is named like a table. Name the model file *.model instead.")
     start_engine(threads)
-    options = {"time": time, "group": group, "reading": reading} | ({"k": k} if k else {})
+    options: dict[str, Any] = {"time": time, "group": group, "reading": reading}
+    if k:
+        options["k"] = k
     fitted = models.fit(
         table, target, model, ignore or (), task, positive, seed, progress=True, **options
     )

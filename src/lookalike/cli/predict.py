@@ -1,6 +1,7 @@
 """`lookalike predict`."""
 
 import sys
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,14 +9,14 @@ import typer
 
 from lookalike.cli.fit import start_engine
 from lookalike.cli.options import Output, Reading, Threads
-from lookalike.cli.output import check_output, emitter
+from lookalike.cli.output import TERMINAL_ROWS, check_output, emitter, note, say
 
 if TYPE_CHECKING:
     import polars as pl
 
     from lookalike.models import TableModel
 
-REASONS = ["cases", "alike", "different"]
+REASONS = ["cases", "alike", "different", "conditions"]
 
 Model = Annotated[Path, typer.Argument(help="A file from `lookalike fit`.")]
 Threshold = Annotated[
@@ -49,21 +50,33 @@ def predict(
     """
     check_output(output, model, table)
     fitted = open_model(model, threshold, threads)
+    batches = fitted.stream(table, k * explain, keep=keep, progress=True, **reading)
+    if explain and output is None and sys.stdout.isatty():
+        with closing(batches):
+            lines = next(batches)
+        _show_reasons(lines)
+        return
     with emitter(output) as write:
-        for lines in fitted.stream(table, k * explain, keep=keep, progress=True, **reading):
-            write(_unfolded(lines) if explain and not output and sys.stdout.isatty() else lines)
+        for lines in batches:
+            write(lines)
 
 
-def _unfolded(lines: "pl.DataFrame") -> "pl.DataFrame":
-    """For a terminal: each of a row's reasons on a line of its own, in one last column."""
-    import polars as pl
+def _show_reasons(lines: "pl.DataFrame") -> None:
+    """A paragraph a row, since a terminal has no room for the reasons side by side."""
+    for line in lines.head(TERMINAL_ROWS).iter_rows(named=True):
+        reasons = {name: line.pop(name) for name in REASONS if name in line}
+        say("  ".join(f"{name} {_short(name, value)}" for name, value in line.items()))
+        for name, reason in reasons.items():
+            if reason:
+                say(f"  {name + ':':11}{reason}")
+    if len(lines) > TERMINAL_ROWS:
+        note(f"These are the first {TERMINAL_ROWS} rows. Use -o FILE for all of them.")
 
-    if not set(REASONS) <= set(lines.columns):
-        return lines
-    reasons = [(f"{name}: " + pl.col(name).replace("", None)) for name in REASONS]
-    lines = lines.select(pl.exclude(REASONS), reasons=pl.concat_list(reasons).list.drop_nulls())
-    first = pl.col("row").is_first_distinct()
-    return lines.explode("reasons").select(pl.when(first).then(pl.exclude("reasons")), "reasons")
+
+def _short(name: str, value: object) -> object:
+    if not isinstance(value, float):
+        return value
+    return f"{value:.4f}" if name.startswith("probability") else f"{value:.7g}"
 
 
 def open_model(path: Path, threshold: float | None, threads: int | None) -> "TableModel":

@@ -16,6 +16,7 @@ FLOOR = 1e-12  # scores are raised to this before their logarithm is taken
 POWER_PRIOR = 4.0  # precisions of the normal priors that keep few rows from bending the scores
 SHIFT_PRIOR = 4.0
 LEAST_POWER = 0.05  # calibration may flatten a ranking, but never reverses it
+CALIBRATED_CELLS = 1_000_000  # rows × classes that are plenty to find one power
 NEWTON_STEPS = 25
 
 
@@ -75,6 +76,10 @@ class Decision:
 def _calibration(logs: np.ndarray, y: np.ndarray, positive: int | None) -> tuple[float, np.ndarray]:
     """The power and the positive class's shift of least log loss, by damped Newton steps."""
     marked = (np.arange(logs.shape[1]) == positive).astype(float)
+    if len(np.unique(y)) < 2:  # such rows would only teach that their class is certain
+        return 1.0, 0 * marked
+    every = 1 if positive is not None else logs.size // CALIBRATED_CELLS + 1
+    logs, y = logs[::every], y[::every]
     terms = np.stack([logs, np.broadcast_to(marked, logs.shape)])
     observed = terms[:, np.arange(len(y)), y].sum(1)
     prior, start = np.array([POWER_PRIOR, SHIFT_PRIOR]), np.array([1.0, 0.0])
@@ -82,7 +87,7 @@ def _calibration(logs: np.ndarray, y: np.ndarray, positive: int | None) -> tuple
     for _ in range(NEWTON_STEPS):
         weighted = terms * softmax(at[0] * logs + at[1] * marked)
         means = weighted.sum(2)
-        curvature = np.tensordot(weighted, terms, [(1, 2), (1, 2)]) - means @ means.T
+        curvature = np.tensordot(weighted, terms, ((1, 2), (1, 2))) - means @ means.T
         slope = means.sum(1) - observed + prior * (at - start)
         step = np.linalg.solve(curvature + np.diag(prior), slope)
         at -= step / max(1, 2 * abs(step[0]) / at[0], abs(step[1]))

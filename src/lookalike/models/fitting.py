@@ -17,7 +17,7 @@ from lookalike.models.decision import Decision
 from lookalike.models.evaluation import Evaluation
 from lookalike.models.leaks import find_leaks
 from lookalike.models.model import TableModel, answers
-from lookalike.models.splits import held_out_rows, other_rows
+from lookalike.models.splits import enough_folds, held_out_rows, other_rows
 from lookalike.progress import Progress, track
 from lookalike.search import get_threads
 from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
@@ -29,7 +29,6 @@ from lookalike.tables.values import as_dates, as_numbers, as_text
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
 LARGEST_QUANTITY = 1e100  # squared errors must not overflow
-ENOUGH_HELD_OUT = 400  # a quick back end is tried on further folds until this many rows are scored
 TICKS = 1000  # of the progress of one fit
 
 
@@ -80,7 +79,7 @@ def fit(
     training, folds, which = prepare(
         table, target, ignore, task, positive, seed, time, group, progress=progress, **reading
     )
-    folds = folds[: -(-ENOUGH_HELD_OUT // len(folds[0])) if method.quick else 1]
+    folds = enough_folds(training, folds) if method.quick else folds[:1]
     leaks = find_leaks(training, seed)
     for leak in leaks:
         warnings.warn(str(leak), stacklevel=2)

@@ -19,7 +19,7 @@ from lookalike.tables.encoding import Encoder
 from lookalike.tables.learning import Trend, learn_distance
 from lookalike.tables.sampling import balanced_sample
 
-KS = (3, 5, 10, 20, 40, 80, 160)
+KS = (3, 5, 10, 20, 40, 80, 160)  # the last is too slow for a table so large that it is sampled
 BANDWIDTHS = (0.1, 0.2, 0.35, 0.6, 1.0, 2.0)
 TREND_SHARES = (0.05, 0.15, 0.3)
 TRIED_ROWS = 4000
@@ -74,7 +74,7 @@ class KnnBackend(Backend):
         kept, coordinates, encoder = training.take(rows), learned.coordinates(rows), learned.encoder
         used = pl.DataFrame([kept.features[name] for name in encoder.columns])
         cases = Cases.of(kept, coordinates, column_importance(used, encoder.transform))
-        ks = KS if k is None else (int(k),)
+        ks = (int(k),) if k else KS if len(y) <= max_cases else KS[:-1]
         vote = _choose_vote(cases, stands_for, kept.groups, learned.trend, coordinates, ks)
         return cls(encoder, learned.trend, cases, stands_for, vote)
 

@@ -84,7 +84,9 @@ def _r2(ranks: np.ndarray, bins: np.ndarray, folds: np.ndarray, y: np.ndarray) -
     return float(max(by_order, 1 - np.var(y - _bin_means(bins, folds, y)) / y.var()))
 
 
-def _balanced_accuracy(_: np.ndarray, bins: np.ndarray, folds: np.ndarray, y: np.ndarray) -> float:
+def _balanced_accuracy(
+    ranks: np.ndarray, bins: np.ndarray, folds: np.ndarray, y: np.ndarray
+) -> float:
     """A row is right if its class holds most of its bin outside its fold."""
     pairs, pair = np.unique(bins * (y.max() + 1) + y, return_inverse=True)
     own = sums_outside_folds(pair, folds, None, len(pairs))[pair, folds]

@@ -2,7 +2,7 @@
 
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -104,7 +104,7 @@ class TableModel:
         keep: list[str] | None = None,
         progress: Progress = False,
         **reading: Any,
-    ) -> Iterator[pl.DataFrame]:
+    ) -> Generator[pl.DataFrame, None, None]:
         """Frames with a line for each row, a batch at a time. A file is never held whole.
 
         A line has the row's number, the prediction and probabilities, the columns to `keep` (by

@@ -7,6 +7,9 @@ from lookalike.models.backend import Training
 
 FOLDS = 5
 MOST_HELD_OUT = 500_000  # more rows would cost time and hardly narrow an interval
+MOST_HELD_CELLS = 10_000_000  # rows × classes
+ENOUGH_ROWS, ENOUGH_POSITIVES = 400, 30  # for a score, and for a threshold
+MOST_RETRIED = 100_000  # rows of a table that is worth several trials
 
 
 def held_out_rows(
@@ -30,11 +33,22 @@ def held_out_rows(
         np.maximum.at(strata, groups, rarity[training.y])
     order = rng.permutation(count)
     order = order[np.argsort(strata[order], kind="stable")]
-    folds = min(max(FOLDS, len(training) // MOST_HELD_OUT), count)
+    most = min(MOST_HELD_OUT, MOST_HELD_CELLS // (len(training.target.classes) or 1))
+    folds = min(max(FOLDS, len(training) // most), count)
     fold_of_group = np.empty(count, np.int32)
     fold_of_group[order] = np.arange(count) % folds
     fold_of_row = fold_of_group[groups]
     return [np.flatnonzero(fold_of_row == fold) for fold in range(folds)]
+
+
+def enough_folds(training: Training, folds: list[np.ndarray]) -> list[np.ndarray]:
+    """The first sets that together hold enough rows, and enough positives."""
+    rows = np.cumsum([len(fold) for fold in folds])
+    short = rows < ENOUGH_ROWS
+    if training.target.positive is not None and len(training) <= MOST_RETRIED:
+        found = [np.sum(training.y[fold] == training.target.positive_code) for fold in folds]
+        short |= np.cumsum(found) < ENOUGH_POSITIVES
+    return folds[: short.sum() + 1]
 
 
 def other_rows(count: int, held_out: np.ndarray) -> np.ndarray:

@@ -57,12 +57,17 @@ class Lookup:
 
     def rows(self, column: pl.Series) -> np.ndarray:
         """Each value's row in the table."""
-        known = column.cast(self._enum, strict=False).to_physical().cast(pl.Int64)
-        return known.fill_null(len(self.levels)).to_numpy() + column.is_null().to_numpy()
+        ascending, order = self._sorted
+        rows = len(order) + column.is_null().to_numpy()
+        if len(order):  # a binary search costs nothing a level, unlike a join or a cast to Enum
+            places = np.minimum(ascending.search_sorted(column).to_numpy(), len(order) - 1)
+            rows = np.where(ascending[places].eq_missing(column).to_numpy(), order[places], rows)
+        return rows
 
     @cached_property
-    def _enum(self) -> pl.Enum:
-        return pl.Enum(self.levels)
+    def _sorted(self) -> tuple[pl.Series, np.ndarray]:
+        order = self.levels.arg_sort()
+        return self.levels[order], order.to_numpy()
 
     def to_record(self) -> Record:
         meta = {"column": self.column, "levels": self.levels.to_list()}

@@ -62,7 +62,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):
         if isinstance(y, str):
             require_columns(frame.columns, [y])
             y = frame[y]
-        self.schema_ = Schema.infer(frame, ignore + [name] * (name in frame.columns), self.kinds)
+        ignore += [column for column in frame.columns if column == name]
+        self.schema_ = Schema.infer(frame, ignore, self.kinds)
         self.n_features_in_ = frame.width
         self.feature_names_in_ = np.array(frame.columns, object)
         features = self.schema_.parse(frame)

@@ -33,6 +33,7 @@ BATCH_SHARES, FEWEST_DRAWN, MOST_DRAWN, GROWTH = np.array([1 / 8, 1 / 3]), 384, 
 FEWEST_QUERIES, QUERY_SHARE = 128, 0.4
 RARE_DRAWS = 0.1  # the rare classes get this share of a batch at least
 RARE_MASS = 0.02  # and this share of the loss
+NEGLIGIBLE_DISTANCE = 0.2  # in learning, a vote falls by e over a distance of 1
 PLAIN_INTEREST = 0.2  # keeps some of the rows that are in no doubt
 SCORING_ROWS, STEPS_A_SCORING = 20_000, 15  # scoring that many rows takes as long as these steps
 
@@ -70,6 +71,23 @@ class Learned:
             z = np.hstack([interpolate(table, *source.place(chunk)) for source, table in pairs])
             parts.append(self.encoder.mixing(z))
         return np.concatenate(parts)
+
+    def narrowed(self, rows: np.ndarray) -> "Learned":
+        """Turned to the principal axes of these rows, without the axes that move none of them far.
+
+        The priors leave most axes nearly empty, and a search is several times faster without them.
+        """
+        mixing, points = self.encoder.mixing, self.coordinates(rows).astype(np.float64)
+        assert mixing
+        centre = points.mean(0)
+        points -= centre
+        axes = np.linalg.eigh(points.T @ points).eigenvectors  # the least first
+        idle = np.sum(((points @ axes) ** 2).cumsum(1).max(0) < NEGLIGIBLE_DISTANCE**2)
+        axes = np.ascontiguousarray(axes[:, ::-1][:, : max(len(axes) - idle, 1)])
+        mixing = replace(mixing, direct=mixing.direct @ axes, outer=mixing.outer @ axes)
+        slopes, intercepts = self.trend
+        trend = Trend(axes.T @ slopes, intercepts + (centre - axes @ (centre @ axes)) @ slopes)
+        return replace(self, encoder=replace(self.encoder, mixing=mixing), trend=trend)
 
     def weighed(self, y: np.ndarray, advance: Callable[[int], None]) -> "Learned":
         """With `interest`: the same for each class, and within a class more for doubtful rows."""
@@ -117,7 +135,8 @@ def learn_distance(
         tables, (slopes, intercepts) = network.tables(), network.trend()
         trend = Trend(slopes * np.float64(scale), (intercepts - np.log(emphasis)) * scale + centre)
         codes = [source.code(table) for source, table in zip(network.inputs, tables, strict=True)]
-        return Learned(Encoder(_merged(codes), network.mixing()), trend, network.inputs, tables)
+        wide = Learned(Encoder(_merged(codes), network.mixing()), trend, network.inputs, tables)
+        return wide.narrowed(sample[:SCORING_ROWS])
 
     # Of a large table, a second round draws mostly the rows that the first left in doubt.
     rounds, steps = (2 if classes and len(y) > size else 1), _steps(len(y))
@@ -151,7 +170,7 @@ def _relevant_inputs(features: pl.DataFrame, labelled: Labelled) -> tuple[list[I
 
 
 def _steps(rows: int) -> int:
-    return int(min(140 + rows / 32, max(400, 2 * rows**0.5), 2000))
+    return int(min(140 + rows / 32, max(400, 2 * rows**0.5), 1400))
 
 
 def _raised(shares: np.ndarray, least: float) -> np.ndarray:

@@ -83,7 +83,7 @@ def evidence(source: Input, labelled: Labelled) -> float:
             trend = _between_bins(y, ranks) / (labelled.classes - 1)
         else:
             trend = (ranks @ (y - y.mean())) ** 2 / len(y)
-    freedom = max(np.count_nonzero(np.bincount(bins)) - 1, 1)
+    freedom = max(len(np.unique(bins)) - 1, 1)
     if labelled.classes:
         counts = np.bincount(bins * labelled.classes + y, None, (bins.max() + 1) * labelled.classes)
         counts = counts.reshape(-1, labelled.classes)

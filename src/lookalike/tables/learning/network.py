@@ -6,7 +6,7 @@ from a plain weighted distance, and leaves it only as far as the rows justify.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -64,7 +64,7 @@ class Network:
             "intercepts": np.zeros(outputs),
         }
         self.weights = {name: array.astype(np.float32) for name, array in start.items()}
-        self.decays = dict.fromkeys(("direct", "inner", "outer", "slopes"), 1.0)
+        self.decays: dict[str, Any] = dict.fromkeys(("direct", "inner", "outer", "slopes"), 1.0)
         self.decays |= {"own": 0.1, "shapes": np.concatenate(decays, dtype=np.float32)[:, None]}
 
     def places(self, rows: np.ndarray) -> Places:
