@@ -1,0 +1,193 @@
+"""Torch modules. Torch traces them, and the trace runs on a bounded number of rows at a time."""
+
+import copy
+import io
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+import torch
+
+from lookalike.export.checking import FLOAT32_SLACK, Draft, Trial
+from lookalike.export.columns import Batch
+from lookalike.export.graph import DOUBLE, SINGLE, Graph, Value, joined, shape_of, softmax
+from lookalike.export.outputs import BATCH, add_outputs
+from lookalike.export.tables import Scorer
+from lookalike.export.vectors import float_type
+from lookalike.nn import MaxSimilarity, NearestToFirst, TopSim, predict
+from lookalike.nn.nets import RowNet
+from lookalike.progress import Progress
+from lookalike.tables.codes import Lookup
+
+NEWEST_TORCHSCRIPT_OPSET = 17  # torch's newer exporter, which takes seconds, starts after it
+NETS_FROM = 13
+NET_CELLS = 2**12  # rows × columns at a time: each cell becomes about a hundred numbers
+SIMILARITY_CELLS, FEWEST_QUERIES = 2**22, 64
+USUAL_WIDTH = 5
+PROBES = 100
+
+
+def module_draft(
+    module: torch.nn.Module, opset: int, progress: Progress, example: Any = None, dtype: Any = None
+) -> Draft:
+    module = copy.deepcopy(module).cpu().eval()
+    if example is not None:
+        given = example if isinstance(example, tuple) else (example,)
+        example = [torch.as_tensor(np.asarray(x) if not torch.is_tensor(x) else x) for x in given]
+        example = [x.numpy(force=True) for x in example]
+    if not isinstance(module, RowNet | TopSim | MaxSimilarity | NearestToFirst):
+        if example is None or dtype is not None:
+            raise ValueError(f"a {type(module).__name__} needs an `example`, which sets the dtypes")
+        return _other_draft(module, opset, example)
+    usual = DOUBLE if isinstance(module, RowNet) else SINGLE
+    given_type = example[0].dtype if example and example[0].dtype in (SINGLE, DOUBLE) else usual
+    dtype = given_type if dtype is None else float_type(dtype)
+    example = example and [x.astype(dtype) for x in example]
+    make = _net_draft if isinstance(module, RowNet) else _similarity_draft
+    return make(module, opset, example, dtype)
+
+
+def net_scorer(backend: Any, opset: int, progress: Progress) -> Scorer:
+    net, parts = backend.net, backend.inputs.parts
+    landmarks = _landmarks(net)
+
+    def nodes(batch: Batch) -> list[Value]:
+        matrix = [
+            batch.looked_up(part)
+            if isinstance(part, Lookup)
+            else batch.quantity(part.column, part.period, values).with_axis(1)
+            for part, values in zip(parts, landmarks, strict=True)
+        ]
+        outputs = _through(net, joined(matrix, 1))
+        return [outputs.reshape(-1) if backend.cases.target.is_regression else softmax(outputs)]
+
+    return Scorer(nodes, _net_rows(net), slack=FLOAT32_SLACK)
+
+
+def _net_draft(net: RowNet, opset: int, example: list | None, dtype: np.dtype) -> Draft:
+    graph, rng = Graph(opset, ["X"]), np.random.default_rng(0)
+    rows = graph.input("X", dtype, [BATCH, net.in_features])
+    tails = {"output": [net.out_features]}
+    add_outputs(lambda batch: [_through(net, batch)], [rows], _net_rows(net), tails)
+    probes = np.array([rng.choice(values, PROBES) for values in _landmarks(net)]).T
+    probes[rng.random(probes.shape) < 0.05] = np.nan
+    probes = np.vstack([*(example or ()), probes.astype(dtype)])
+    trial = Trial({"X": probes}, [predict(net, probes)], slack=FLOAT32_SLACK)
+    return Draft(graph, trial.at_two_sizes())
+
+
+def _through(net: RowNet, rows: Value) -> Value:
+    rows.graph.require(NETS_FROM, type(net).__name__)
+    example = np.zeros((3, net.in_features), rows.dtype)
+    return rows.graph.inline(_traced(net, [example], rows.graph.opset), [rows])[0]
+
+
+def _net_rows(net: RowNet) -> int:
+    return max(NET_CELLS // net.in_features, 16)
+
+
+def _landmarks(net: RowNet) -> np.ndarray:
+    """Each column's knots in its own units or, for a category, some codes."""
+    columns = net.columns
+    values = (columns.centre + columns.scale * columns.knots[:, :, 0]).numpy(force=True)
+    if not columns.has_categories:
+        return values
+    levels = columns.levels.numpy(force=True)
+    return np.where(levels > 0, np.arange(values.shape[1]) % (levels + 1), values)
+
+
+def _similarity_draft(module: Any, opset: int, example: list | None, dtype: np.dtype) -> Draft:
+    """With an example its width is fixed, and without one any width goes."""
+    is_pair, n = not isinstance(module, NearestToFirst), getattr(module, "n", 1)
+    names = ["x1", "x2"] if is_pair else ["X"]
+    if example and (len(example) != len(names) or any(x.ndim != 2 for x in example)):
+        raise ValueError(f"the example must be a tuple of the matrices {' and '.join(names)}")
+    width = (
+        example[0].shape[1]
+        if example
+        else 2
+        if getattr(module, "metric", "") == "haversine"
+        else None
+    )
+    graph, rng = Graph(opset, names), np.random.default_rng(0)
+    counts = [BATCH, "rows"][-len(names) :]
+    inputs = [
+        graph.input(a, dtype, [b, width or "width"]) for a, b in zip(names, counts, strict=True)
+    ]
+
+    def made(rows: int, columns: int) -> list[np.ndarray]:
+        """Every row of the last matrix comes twice, so there are ties."""
+        x1, x2 = (rng.random((size, width or columns)).astype(dtype) for size in (rows, rows + n))
+        return [x1, np.vstack([x2, x2])] if is_pair else [np.vstack([x1[:1], x2, x2])]
+
+    model = _traced(module, made(3, USUAL_WIDTH), opset, any_width=width is None)
+    if is_pair:
+        tails = (
+            {"similarities": [n], "indices": [n]}
+            if isinstance(module, TopSim)
+            else {"similarities": []}
+        )
+        most = (SIMILARITY_CELLS / inputs[1].length.at_least(1)).at_least(FEWEST_QUERIES)
+        add_outputs(lambda x1: graph.inline(model, [x1, inputs[1]]), inputs[:1], most, tails)
+    else:
+        first = "similarity" if module.metric == "cosine" else "distance"
+        for name, value in zip([first, "index"], graph.inline(model, inputs), strict=True):
+            graph.output(name, value, [])
+    cases = [made(1, USUAL_WIDTH), made(PROBES, 37), *([example] if example else [])]
+    return Draft(graph, [_trial(module, names, arrays) for arrays in cases])
+
+
+def _other_draft(module: torch.nn.Module, opset: int, example: list[np.ndarray]) -> Draft:
+    """A module of the user's own. Nothing says that its rows are independent, so it runs whole."""
+    model = _traced(module, example, opset)
+    names = [port.name for port in model.graph.input]
+    if len(names) != len(example):
+        raise ValueError(f"the module uses {len(names)} of the example's {len(example)} inputs")
+    graph = Graph(opset, names)
+    ports = zip(model.graph.input, example, strict=True)
+    inputs = [graph.input(port.name, x.dtype, shape_of(port)) for port, x in ports]
+    outputs = zip(model.graph.output, graph.inline(model, inputs), strict=True)
+    for number, (port, value) in enumerate(outputs):
+        graph.output(
+            f"output_{number}", value, [n if isinstance(n, int) else None for n in shape_of(port)]
+        )
+    doubled = [np.concatenate([x, x[::-1]]) if x.ndim else x for x in example]
+    return Draft(graph, [_trial(module, names, arrays) for arrays in (example, doubled)])
+
+
+def _trial(module: torch.nn.Module, names: list[str], arrays: list[np.ndarray]) -> Trial:
+    with torch.no_grad():
+        results = module(*map(torch.tensor, arrays))
+    answers = [x.numpy() for x in ([results] if torch.is_tensor(results) else results)]
+    return Trial(dict(zip(names, arrays, strict=True)), answers, slack=FLOAT32_SLACK)
+
+
+def _traced(
+    module: torch.nn.Module, example: Sequence[np.ndarray], opset: int, any_width: bool = False
+) -> onnx.ModelProto:
+    """The module's graph, with the first axis of each input dynamic."""
+    names = [f"input_{number}" for number in range(len(example))]
+    axes = {
+        name: dict(enumerate([f"{name}_rows", "width"][: min(1 + any_width, x.ndim)]))
+        for name, x in zip(names, example, strict=True)
+    }
+    arguments = module, tuple(map(torch.tensor, example))
+    options: dict[str, Any] = {"input_names": names, "opset_version": opset, "verbose": False}
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # what they warn of, the trials would show
+            if opset > NEWEST_TORCHSCRIPT_OPSET:
+                shapes = [dict.fromkeys(own, torch.export.Dim.DYNAMIC) for own in axes.values()]
+                program = torch.onnx.export(
+                    *arguments, dynamo=True, dynamic_shapes=shapes, **options
+                )
+                return program.model_proto
+            file = io.BytesIO()
+            torch.onnx.export(*arguments, file, dynamo=False, dynamic_axes=axes, **options)
+            return onnx.load_from_string(file.getvalue())
+    except RuntimeError as error:
+        raise ValueError(
+            f"torch cannot export this {type(module).__name__} in opset {opset}: {error}"
+        ) from error

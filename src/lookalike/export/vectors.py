@@ -1,0 +1,96 @@
+"""Graphs that take a matrix of queries, and the plainest of them: an `Index`."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from lookalike.export.checking import Draft, Trial, near_ties
+from lookalike.export.graph import DOUBLE, SINGLE, Graph, Value
+from lookalike.export.outputs import BATCH, add_outputs, looked_up
+from lookalike.export.search import Search
+from lookalike.progress import Progress
+from lookalike.search import Index, inputs
+
+USUAL_K = 10
+PROBES = 64  # of each kind
+
+
+class Queries:
+    """The input of a search, and values to try it with."""
+
+    def __init__(self, search: Search, opset: int, name: str, dtype: Any, example: Any) -> None:
+        self.search, self.name, self.graph = search, name, Graph(opset, [name])
+        self.dtype = search.dtype if dtype is None else float_type(dtype)
+        self.value = self.graph.input(name, self.dtype, [BATCH, search.width])
+        self.probes = _probes(search, self.dtype)
+        if example is not None:
+            given = inputs.in_order_of(example, search.index.columns)
+            given = inputs.as_batch(given, "example", search.width)
+            self.probes = np.vstack([given.astype(self.dtype), self.probes])
+
+    def answer(self, function: Callable[[Value], Sequence[Value]], most: int, tails: dict) -> None:
+        add_outputs(lambda batch: function(finite(batch, self.name)), [self.value], most, tails)
+
+    def draft(self, answers: Sequence[np.ndarray], unsure: np.ndarray, **metadata: Any) -> Draft:
+        trial = Trial({self.name: self.probes}, answers, unsure)
+        return Draft(self.graph, trial.at_two_sizes(), metadata | described(self.search.index))
+
+
+def index_draft(
+    index: Index,
+    opset: int,
+    progress: Progress,
+    example: Any = None,
+    k: int | None = None,
+    dtype: Any = None,
+) -> Draft:
+    index = index.to("cpu")  # which also keeps other threads' changes out
+    search = Search(index, progress)
+    k = chosen_k(k, search)
+    queries = Queries(search, opset, "queries", dtype, example)
+    queries.answer(
+        lambda batch: neighbours(search, batch, k), search.batch_rows(k), neighbour_tails(k)
+    )
+    return queries.draft(index.search(queries.probes, k), near_ties(index, queries.probes, k), k=k)
+
+
+def finite(queries: Value, name: str) -> Value:
+    """The same queries, or a failed run, as the library refuses NaN and infinity."""
+    fault = {f"{name} must be finite": (~queries.is_finite()).any()}
+    return queries.slice(0, queries.graph.refusing(fault, queries.length))
+
+
+def chosen_k(k: int | None, search: Search) -> int:
+    return min(USUAL_K, len(search)) if k is None else inputs.checked_k(k, len(search))
+
+
+def neighbours(search: Search, queries: Value, k: int) -> list[Value]:
+    distances, places = search.nearest(queries, k)
+    return [distances, looked_up(search.numbers, places)]
+
+
+def neighbour_tails(k: int) -> dict[str, list[int]]:
+    return {"distances": [k], "indices": [k]}
+
+
+def described(index: Index) -> dict[str, Any]:
+    facts = {"metric": index.metric, "p": index.p, "eps": index.eps, "columns": index.columns}
+    return {name: value for name, value in facts.items() if value}
+
+
+def float_type(dtype: Any) -> np.dtype:
+    name = str(dtype).removeprefix("torch.") if "torch" in str(type(dtype)) else dtype
+    if np.dtype(name) not in (SINGLE, DOUBLE):
+        raise ValueError(f"dtype is float32 or float64, not {np.dtype(name)}")
+    return np.dtype(name)
+
+
+def _probes(search: Search, dtype: np.dtype) -> np.ndarray:
+    """Rows themselves, rows with some columns of another, and points between two rows."""
+    rng = np.random.default_rng(0)
+    a, b = (search.index.take(rng.choice(search.numbers, PROBES)).astype(DOUBLE) for _ in "ab")
+    shares = rng.random(a.shape) / 4
+    probes = np.vstack([(1 - shares) * a + shares * b, np.where(shares < 0.05, b, a), a])
+    most = np.finfo(dtype).max
+    return np.clip(probes, -most, most).astype(dtype)
