@@ -2,7 +2,7 @@
 
 Each class derives from its namesake, which keeps its tags and `isinstance` checks. `base.py` takes
 over fitting and searching, `voters.py` says which rows vote and how much, and `supervised.py`
-chooses k. Only the private names `_fit`, `_y` and `_parameter_constraints` are relied on.
+chooses k. The private names that it relies on are `_fit`, `_y` and the parameter constraints.
 """
 
 from lookalike.neighbors.classification import KNeighborsClassifier, RadiusNeighborsClassifier

@@ -15,6 +15,7 @@ from lookalike.search import Index, metric_name
 from lookalike.search.inputs import Rows, check_finite
 
 _SEARCH_PARAMETERS = ("algorithm", "leaf_size", "metric", "p", "metric_params", "n_jobs")
+_LOSE_ZEROS = ("bsr", "dia", "dok")
 
 
 def constraints(namesake: Any, **more: list) -> dict[str, list]:
@@ -96,7 +97,7 @@ class Searching:
 
     def _validated(self, X: Any, reset: bool) -> Rows:
         """scikit-learn's checks take longer than a small search, so a plain array skips most."""
-        if self.metric == "precomputed" and getattr(X, "format", "") in ("bsr", "dia", "dok"):
+        if self.metric == "precomputed" and sparse.issparse(X) and X.format in _LOSE_ZEROS:
             raise TypeError(
                 f"a graph in {X.format} format is not supported due to its handling of "
                 "explicit zeros; build it as CSR"
