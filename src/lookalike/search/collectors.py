@@ -70,6 +70,13 @@ class Nearest:
             way = 1 if self.k <= SORTED_UP_TO else -1  # a descending list is a max-heap
             self.distances[selection], self.rows[selection] = distances[:, ::way], rows[:, ::way]
 
+    def start_over_if_short(self, selection: slice) -> np.ndarray:
+        """Empty those of the queries that have fewer than k rows, and return their numbers."""
+        worst = self.rows[selection, -1 if self.k <= SORTED_UP_TO else 0]
+        short = np.flatnonzero(worst == NO_ROW) + selection.start
+        self.distances[short], self.rows[short], self.limits[short] = np.inf, NO_ROW, np.inf
+        return short
+
     def result(self) -> tuple[np.ndarray, np.ndarray]:
         if self.k > SORTED_UP_TO:
             _sort(self.distances.ravel(), self.rows.ravel(), np.arange(len(self.rows) + 1) * self.k)

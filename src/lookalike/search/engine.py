@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.kernels.candidates import Source
-from lookalike.search import threads
-from lookalike.search.collectors import Collector, Selection
+from lookalike.kernels.collect import Sink
+from lookalike.search import guessing, threads
+from lookalike.search.collectors import Collector, Nearest, Selection
 from lookalike.search.dense_distances import distance_matrix
 from lookalike.search.finders.base import Finder, Share
 from lookalike.search.inputs import Rows
@@ -61,11 +62,21 @@ def _make(
     most = min(finder.most_queries, max(_WORKING_BYTES // (workers * finder.bytes_each()), 1))
     size = -(-count // (-(-count // (most * groups)) * groups))
 
+    def find(selection: Selection, share: Share) -> Callable[[Sink], threads.Task]:
+        return partial(finder.find, visit.source, queries[selection], share, visit.each)
+
     def task(start: int, share: Share) -> threads.Task:
         some = selected[start : start + size]
         selection: Selection = slice(some.start, some.stop) if isinstance(some, range) else some
-        find = partial(finder.find, visit.source, queries[selection], share, visit.each)
-        yield from collector.fill(selection, shares == 1, find)
+        if (
+            shares == 1
+            and isinstance(selection, slice)
+            and isinstance(collector, Nearest)
+            and guessing.pays(finder, collector, selection)
+        ):
+            yield from guessing.fill(collector, selection, find)
+        else:
+            yield from collector.fill(selection, shares == 1, find(selection, share))
 
     tasks = [task(at, Share(n, shares)) for at in range(0, count, size) for n in range(shares)]
     threads.run(tasks, workers, lambda done: advance(done * visit.weight))

@@ -29,7 +29,7 @@ def is_tensor(data: Any) -> bool:
 
 def as_array(data: Any, name: str) -> Rows:
     """Real numbers of any shape, in their own dtype, and without a copy where that is possible."""
-    if type(data) is not np.ndarray:
+    if type(data) is not np.ndarray or data.dtype.hasobject:
         if is_sparse(data):
             return as_sparse(data, name)
         data = _unwrapped(data, name)

@@ -49,7 +49,7 @@ class Placement(NamedTuple):
 def placement(metric: Metric, scale: float, offset: np.ndarray) -> Placement:
     if not (np.isfinite(offset).all() and _SCALES[0] <= scale <= _SCALES[1]):
         raise ValueError("the scale or offset of its points is out of range")
-    return Placement(metric.form, scale, offset, metric.parameter * (metric.form == "unit"))
+    return Placement(metric.form, float(scale), offset, metric.parameter * (metric.form == "unit"))
 
 
 @np.errstate(all="ignore")

@@ -152,7 +152,7 @@ class Segment:
         return self._visits(prepared, allowed, wider, weight), None
 
     def _is_small(self, prepared: Prepared, queries: int, k: int) -> bool:
-        if self.is_sparse or prepared is self._direct:
+        if self.is_sparse or not prepared.finders[0].overhead:
             return False
         return self._direct.seconds_each(k) * queries < prepared.finders[0].overhead
 

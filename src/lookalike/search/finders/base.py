@@ -27,6 +27,7 @@ class Finder(ABC):
 
     method: ClassVar[planner.Method]
     shares_rows = True  # it can divide its rows among threads
+    samples = False  # its rows come in no useful order, so a share of them is a fair sample
     most_queries = 1024  # in one call, which is as many as stay in cache
     overhead = 60e-6  # seconds of Python in one call
 

@@ -31,6 +31,7 @@ _LLOYD_STEPS = 5
 
 class ClusteredScan(Scan):
     method = "clustered scan"
+    samples = False
     overhead = 150e-6
 
     def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:
@@ -51,7 +52,7 @@ class ClusteredScan(Scan):
         size = min(shape.rows, max(24 * cells, 4096), _SAMPLE_BYTES // (4 * width))
         examples = points_at(positions[sample_places(shape.rows, size)])
         rotation, leading = _principal_axes(examples[:8192, : shape.width])
-        centres = _centres(examples, leading, min(cells, size // 4))
+        centres = _centres(examples, leading, min(cells, 1 + size // 4))
         del examples
 
         nearest = _Assigner(multiply(centres, leading))

@@ -17,7 +17,7 @@ _ALL = frozen(np.empty(0, np.int32))
 
 class Direct(Finder):
     method = "direct"
-    overhead = 5e-6
+    overhead = 0
     saw_non_finite = False  # a score, which is how a one-off search learns of a NaN in its rows
 
     def __init__(self, metric: Metric, shape: Shape, positions: np.ndarray | None = None) -> None:

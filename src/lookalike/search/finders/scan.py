@@ -29,12 +29,14 @@ _WORTH_WAITING = 5  # nanoseconds of arithmetic in a score, below which waiting 
 
 class Scan(Finder):
     method = "scan"
+    samples = True
 
     def __init__(self, shape: Shape, book: CodeBook) -> None:
         middle = book.screen.top / 2 if isinstance(book.screen, GridScreen) else 0
         super().__init__(book.metric, shape, book.placed.centre(middle))
         self.book, slots = book, len(book.order)
-        block = max(_BLOCK_BYTES // (shape.width * MOST_TILE_ROWS), 1) * MOST_TILE_ROWS
+        rows = min(_BLOCK_BYTES // shape.width, max(slots // 64, 1024))  # many, for fair samples
+        block = max(rows // MOST_TILE_ROWS, 1) * MOST_TILE_ROWS
         self.starts = frozen(np.append(np.arange(0, slots, block), slots))
 
     @classmethod

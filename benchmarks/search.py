@@ -1,0 +1,92 @@
+"""Top 10 for 2,000 queries on wide vectors, beside the fastest exact peer on each case.
+
+    python -m benchmarks.search [WORD ...]     # only the cases whose names hold a word
+
+Real vectors that are not at hand are left out; docs/speed.md says where they come from.
+"""
+
+import sys
+from functools import partial
+
+import numpy as np
+
+import lookalike as la
+from benchmarks import data, race
+
+QUERIES, K = 2000, 10
+
+
+def normal(rows: int, width: int) -> np.ndarray:
+    return np.random.default_rng(1).standard_normal((rows + QUERIES, width), np.float32)
+
+
+def clustered(rows: int, width: int, clusters: int = 300) -> np.ndarray:
+    """Gaussian clusters of uneven sizes, whose centres spread twice as far as their members."""
+    random = np.random.default_rng(2)
+    centres = 2 * random.standard_normal((clusters, width), np.float32)
+    members = random.choice(clusters, rows + QUERIES, p=random.dirichlet([2] * clusters))
+    return centres[members] + normal(rows, width)
+
+
+REAL = {
+    "Fashion-MNIST": lambda: data.fashion()[0],
+    "MiniLM": data.minilm,
+    "word2vec": lambda: np.random.default_rng(0).permutation(data.word2vec()),
+}
+
+CASES = [
+    ("normal", partial(normal, 200_000, 32), "euclidean"),
+    ("normal", partial(normal, 1_000_000, 64), "dot"),
+    ("normal", partial(normal, 200_000, 128), "cosine"),
+    ("normal", partial(normal, 25_000, 1024), "euclidean"),
+    ("clustered", partial(clustered, 1_000_000, 32), "euclidean"),
+    ("clustered", partial(clustered, 200_000, 128), "dot"),
+    ("clustered", partial(clustered, 50_000, 768), "cosine"),
+    ("Fashion-MNIST", REAL["Fashion-MNIST"], "euclidean"),
+    ("MiniLM", REAL["MiniLM"], "cosine"),
+    ("word2vec", REAL["word2vec"], "cosine"),
+    ("normal", partial(normal, 50_000, 32), "manhattan"),
+    ("word2vec", REAL["word2vec"], "manhattan"),
+]
+
+
+def main(words: list[str]) -> None:
+    race.introduce()
+    race.heading(
+        "Top 10 for 2,000 queries",
+        *("Rows", "Metric", "Fastest peer", "Prepared index", "Ratio"),
+        *("First search", "Build + search"),
+    )
+    ratios: dict[str, list[float]] = {}
+    for name, load, metric in CASES:
+        if words and not any(word in f"{name} {metric}" for word in words):
+            continue
+        try:
+            queries, rows = np.split(load(), [QUERIES])
+        except FileNotFoundError:
+            continue
+        peer = race.fastest_peers(queries, rows, K, metric)
+        index = race.checked_index(queries, rows, K, metric).prepare()
+        race.check(index.search(queries, K)[1], queries, rows, metric)
+        prepared = race.seconds(partial(index.search, queries, K))
+        fresh = [la.Index(rows, metric) for _ in range(2)]
+        first = min(race.seconds(partial(one.search, queries, K), 1) for one in fresh)
+        del index, fresh
+        whole = first + race.seconds(partial(la.Index, rows, metric))
+        cold = peer.search.seconds / first, peer.whole.seconds / whole
+        title = f"{name}, {len(rows):,} × {rows.shape[1]:,}"
+        race.line(title, metric, *race.versus(prepared, peer.search), *(f"{x:.1f}×" for x in cold))
+        groups = ["Manhattan"] if metric == "manhattan" else ["Euclidean, cosine and dot"]
+        groups += ["real and clustered rows alone"] * (metric != "manhattan" and name != "normal")
+        for group in groups:
+            ratios.setdefault(group, []).append(peer.search.seconds / prepared)
+        if metric != "manhattan":
+            for group, ratio in zip(("first search", "build + search"), cold, strict=True):
+                ratios.setdefault(group, []).append(ratio)
+    print()
+    for group, some in ratios.items():
+        race.summary(group, some)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,63 @@
+"""Forcing a search down one path, whatever the planner and the processor would choose."""
+
+from contextlib import contextmanager
+from unittest import mock
+
+from lookalike.kernels import grid_screens, isa, product_screen, vectors
+from lookalike.kernels.vectors import I32, I64
+from lookalike.search import contents, planner, segment
+
+METHODS = ["direct", "tree", "scan", "clustered scan"]
+
+
+@contextmanager
+def forced(method):
+    """Use this method wherever it applies, and a direct search elsewhere."""
+
+    def plan(metric, shape, queries, k):
+        for option in planner.options(metric, shape, k):
+            if option.method == method:
+                return option._replace(build=0, each=0)
+        return planner.direct(metric, shape, k)
+
+    with (
+        mock.patch.object(planner, "plan", plan),
+        mock.patch.object(planner, "FEWEST_CLUSTERED", 16),
+        mock.patch("lookalike.search.finders.clustered.cell_count", lambda rows: -(-rows // 16)),
+        mock.patch.object(contents, "_SMALL_VALUES", 0),
+        mock.patch.object(segment.Segment, "_is_small", lambda *_: False),
+    ):
+        yield
+
+
+@contextmanager
+def instruction_set(chosen):
+    """Use this instruction set. One that the processor lacks runs with its instructions modelled."""
+    if chosen not in isa.available():
+        chosen = chosen._replace(machine="", features=isa.available()[0].features)
+    call = vectors.call if chosen in isa.available() else modelled
+    with (
+        mock.patch.object(isa, "current", lambda: chosen),
+        mock.patch.object(product_screen, "call", call),
+        mock.patch.object(grid_screens, "call", call),
+    ):
+        yield
+
+
+def modelled(name, returns, *operands):
+    """What the vendors' manuals say that each instruction does, in plain vector code."""
+    *sums, a, b = operands
+    if "psad" in name:
+        gaps = abs(a.to(I32, unsigned=True) - b.to(I32, unsigned=True))
+        result = _added(gaps, 8).to(I64)
+    elif "pmadd.ub.sw" in name:
+        pairs = _added(a.to(I32, unsigned=True) * b.to(I32), 2)
+        result = vectors.clip(pairs, -32768, 32767).to(vectors.I16)
+    else:
+        result = sums[0] + _added(a.to(I32, unsigned="vpdpbusd" in name) * b.to(I32), 4)
+    assert result.ir.type == returns
+    return result
+
+
+def _added(lanes, group):
+    return lanes if group == 1 else _added(lanes[::2] + lanes[1::2], group // 2)
