@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -49,11 +51,12 @@ def test_a_relation_between_distant_raw_columns_is_found(net):
 def test_raw_columns_work_in_a_loop_of_ones_own(net):
     X, y = (torch.tensor(part) for part in load_breast_cancer(return_X_y=True))
     model = net(30)
-    optimizer = torch.optim.SGD(model.parameters(), 0.05)
+    model(torch.randn(4, 30))  # a look at the shapes must not fix the scales
     for batch in torch.randperm(len(y)).repeat(3).split(32):
-        optimizer.zero_grad()
+        model.zero_grad()
         nn.functional.cross_entropy(model(X[batch].float()), y[batch]).backward()
-        optimizer.step()
+        for weight in model.parameters():
+            weight.data -= 0.05 * weight.grad
     assert accuracy(model, X.numpy(), y.numpy()) > 0.93
 
 
@@ -85,6 +88,23 @@ def test_categories_and_gaps_are_learned_and_odd_values_are_safe(net):
 
 def test_a_category_of_100_000_levels_stays_small():
     assert sum(weight.numel() for weight in TableNet(1, 2, {0: 100_000}).parameters()) < 200_000
+
+
+def test_a_trial_call_before_training_changes_nothing():
+    X, y = coded(100)
+    untouched = TableNet(3, 2, {0: 20})
+    tried = copy.deepcopy(untouched)
+    tried(torch.rand(400, 3) * 9)
+    for model in tried, untouched:
+        train(model, X, y, epochs=1)
+    np.testing.assert_array_equal(predict(tried, X), predict(untouched, X))
+
+
+@both
+def test_a_net_passes_gradients_inside_a_larger_model(net):
+    model = nn.Sequential(nn.Linear(2, 3), net(3, 2))
+    model(torch.randn(50, 2)).square().sum().backward()
+    assert model[0].weight.grad.abs().min() > 0
 
 
 def test_more_training_keeps_the_scales():

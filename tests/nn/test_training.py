@@ -302,6 +302,7 @@ X, Y = blobs(6)
         ((X[0], Y), {}, r"\(rows, columns\)"),
         ((X, Y, X), {}, "both X_valid and y_valid"),
         ((X, Y, X[:, :3], Y), {}, r"X_valid is \(6, 3\)"),
+        ((pd.DataFrame(X), Y, pd.DataFrame(X)[[1, 0, 2, 3]], Y), {}, "same order"),
         ((X, Y, X, Y + 1), {}, "y_valid holds 2 at row 0"),
         ((X, np.arange(6) / 2), {}, "6 different labels"),
         ((X, [0, 1, np.nan, 0, 1, 0]), {}, "no label at row 2"),

@@ -85,6 +85,11 @@ class ColumnEmbedding(nn.Module):
     def _ramps(self, scaled: Tensor) -> Tensor:
         return (scaled - self.knots).mul_(self.slopes).clamp_(0, 1).sub_(self.ramp_means)
 
+    @property
+    def settled(self) -> bool:
+        """Whether the scales must stay: they were fitted on purpose, or weights rest on them."""
+        return bool(self.fitted or not self.ramp_weight.requires_grad or self.ramp_weight.any())
+
     @torch.no_grad()
     def fit(self, rows: Tensor) -> None:
         """Set the scales, knots and levels from training rows. No label is used."""
@@ -101,9 +106,10 @@ class ColumnEmbedding(nn.Module):
             torch.tensor(np.array(part)) for part in zip(*fits, strict=True)
         )
         self.centre[:, 0], self.scale[:, 0] = centre, scale
+        self.slopes.zero_()
+        self.ramp_means.zero_()
         self.knots[:, :most, 0], self.slopes[:, :most, 0] = knots, slopes
         self.ramp_means[:, :most, 0] = means
-        self.fitted.fill_(True)
 
     def check(self) -> None:
         """Refuse loaded tables that point outside each other."""
@@ -120,6 +126,7 @@ class ColumnEmbedding(nn.Module):
             least = 1 if own.count_nonzero() <= FEW_LEVELS else ROWS_A_LEVEL
             common = own.argsort(descending=True, stable=True)[:MOST_LEVELS]
             common = common[own[common] >= least]
+            self.slots[first : first + levels] = int(self.slots[first + levels])
             self.slots[first + common] += torch.arange(1, len(common) + 1, device=own.device)
 
 

@@ -21,7 +21,7 @@ class RowNet(nn.Module, ABC):
     """An embedding of the columns, a body, and the scale of the outputs.
 
     `train` fits the scales on all training rows. In any other loop they are fitted on the first
-    batch, unless `fit_scales` has been called. They are part of the state dict.
+    batch that is learned from, unless `fit_scales` has been called. They are part of the state dict.
     """
 
     takes_raw_columns = True
@@ -66,10 +66,11 @@ class RowNet(nn.Module, ABC):
     @torch.no_grad()
     def fit_scales(self, rows: Tensor, targets: Tensor | None = None) -> None:
         """Fit the scales, once, to rows and to their class numbers or (rows, outputs) values."""
-        if self.columns.fitted:
+        if self.columns.settled:
             return
         self._check(rows)
         self.columns.fit(rows)
+        self.columns.fitted.fill_(True)
         if targets is None:
             return
         if targets.is_floating_point():
@@ -90,8 +91,8 @@ class RowNet(nn.Module, ABC):
     def _embed_columns(self, rows: Tensor) -> Tensor:
         if not is_traced():
             self._check(rows)
-            if self.training and len(rows) > 1:
-                self.fit_scales(rows)
+            if self.training and len(rows) > 1 and not self.columns.settled:
+                self.columns.fit(rows)
         return self.columns(rows)
 
     def _check(self, rows: Tensor) -> None:

@@ -100,6 +100,9 @@ def train(
     rows = _checked_rows(X, y, "X", "y")
     if (X_valid is None) != (y_valid is None):
         raise ValueError("give both X_valid and y_valid, or neither")
+    names = [list(table.columns) for table in (X, X_valid) if hasattr(table, "columns")]
+    if names and names[0] != names[-1]:
+        raise ValueError("X and X_valid must have the same columns, in the same order")
     check_count("log_every", log_every)
     limits = _limits(epochs, patience, time_budget)
     recipe = _recipe(model, len(rows), batch_size, learning_rate, weight_decay, balanced, seed)
