@@ -8,6 +8,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from itertools import chain, islice
 from pathlib import Path
@@ -34,6 +35,13 @@ class _Split(NamedTuple):
     lines: int  # that the cells take in the file
     rest: bytes  # an unfinished last row
     simple: bool = False  # whether Polars found one row on each line
+
+
+class _Started(NamedTuple):
+    block: bytes
+    guess: Future[_Split | None] | None  # right if the block starts with a row
+    padded: bool  # whether its text may have padding
+    share: float  # of the file, up to its end
 
 
 class Delimited(Source):
@@ -74,12 +82,13 @@ class Delimited(Source):
 
     def blocks(self, natives: Natives) -> Iterator[Block]:
         line, rest = 1, b""
-        for block, padded, share in ahead(self._scanned(natives)):
+        for block, guess, padded, share in ahead(self._started(natives)):
             if line < self.first_line:
                 skipped = list(islice(io.BytesIO(block), self.first_line - line))
-                line, block = line + len(skipped), block[sum(map(len, skipped)) :]
+                line, block, guess = line + len(skipped), block[sum(map(len, skipped)) :], None
             block = rest + block
-            split = self._split_quickly(block, natives()) or self._split_with_care(block, line)
+            split = guess.result() if guess and not rest else self._split_quickly(block, natives())
+            split = split or self._split_with_care(block, line)
             trimmed = split.simple and not padded and not rest
             line, rest = line + split.lines, split.rest
             if rest and share == 1:
@@ -87,13 +96,14 @@ class Delimited(Source):
             cells = _unguarded(split.cells) if b"'" in block or b"=" in block else split.cells
             yield Block(cells, trimmed, share)
 
-    def _scanned(self, natives: Natives) -> Iterator[tuple[bytes, bool, float]]:
-        """Each block, whether it may have padded text, and the share of the file up to its end."""
+    def _started(self, natives: Natives) -> Iterator[_Started]:
+        """Two blocks are split at a time: with one, Polars leaves cores idle at its end."""
         size = self.path.stat().st_size
-        with self.path.open("rb") as file:
-            for block in self.decoder.lines(file):
+        with self.path.open("rb") as file, ThreadPoolExecutor(2) as pool:
+            for number, block in enumerate(self.decoder.lines(file)):
+                guess = pool.submit(self._split_quickly, block, natives()) if number else None
                 padded = all(natives()) or scanning.may_have_padding(block, self.separator)
-                yield block, padded, min(file.tell() / size, 1)
+                yield _Started(block, guess, padded, min(file.tell() / size, 1))
 
     def _split_quickly(self, block: bytes, natives: Sequence[pl.DataType | None]) -> _Split | None:
         quoted = b'"' in block

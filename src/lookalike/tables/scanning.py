@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-WINDOW = 1 << 16  # bytes; NumPy's temporaries for this many stay in the cache
+WINDOW = 1 << 17  # bytes; NumPy's temporaries for this many stay in the cache
 
 
 def count(block: bytes, byte: bytes) -> int:
