@@ -1,17 +1,13 @@
-"""Between a finder and a collector: score candidates exactly, and offer those near enough.
-
-The direct search is here too: it takes every row as a candidate.
-"""
+"""Between a finder and a collector: score candidates exactly, and offer those near enough."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from lookalike.kernels.collect import Sink, offer
-from lookalike.kernels.jit import call_int, jit, step
+from lookalike.kernels.jit import call_int, step
 
 QUEUE = 512  # candidates that are scored together
-_BLOCK_BYTES = 2**17  # rows that stay in cache while each query passes over them
 
 
 class Source(NamedTuple):
@@ -72,23 +68,3 @@ def accept(source: Source, sink: Sink, query: int, position: int, distance: floa
         if not len(source.twins) or not position < source.twins[position] < len(source.twins):
             return
         position = source.twins[position]
-
-
-@jit
-def search_directly(
-    source: Source, sink: Sink, queue: Queue, positions: np.ndarray, start: int, stop: int
-) -> int:
-    """Score the rows from `start` to `stop` or, if there are `positions`, that stretch of them.
-
-    Returns other than 0 if a score was not finite.
-    """
-    block, unusual = min(max(_BLOCK_BYTES // source.rows.shape[1], 16), QUEUE), 0
-    for first in range(start, stop, block):
-        count = min(block, stop - first)
-        for at in range(count):
-            queue.positions[at] = positions[first + at] if len(positions) else first + at
-        for query in range(len(queue.queries)):
-            for at in range(count):
-                queue.owners[at] = query
-            unusual |= score_queue(source, sink, queue, count)
-    return unusual

@@ -1,6 +1,7 @@
 """The one wrapper around Numba, in which the kernels with much control flow are written."""
 
 import hashlib
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -43,6 +44,13 @@ def frozen(array: np.ndarray) -> np.ndarray:
     view = array.view()
     view.flags.writeable = False
     return view
+
+
+def aligned(make: Callable, shape: tuple[int, ...], dtype: type) -> np.ndarray:
+    """`np.empty` or `np.zeros`, starting on a cache line so that no vector load spans two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = make(size + 64, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
 
 
 def _caller(returns: types.Type) -> Any:

@@ -1,10 +1,11 @@
-"""Full matrices: a tile of pairs at a time, with vectors across the rows.
+"""All against all: a tile of pairs at a time, with vectors across the rows.
 
 The additions are those of `pairs.py`, in the same order, so the results have the same bits.
 """
 
+import math
 from collections.abc import Callable
-from itertools import product
+from itertools import chain, product
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from lookalike.kernels.elements import Row
 from lookalike.kernels.formulas import QUERY_SQUARES, ROW_SQUARES, Formula, Pair, Sum
 from lookalike.kernels.isa import Isa
 from lookalike.kernels.pairs import DOUBLE, LANES, PARTIAL_SUMS
-from lookalike.kernels.routines import Bytes, Doubles, Float, Int, routine
+from lookalike.kernels.routines import Bytes, Doubles, Float, Int, Ints, routine
 from lookalike.kernels.vectors import (
     F64,
     I1,
+    I64,
     Pointer,
     Value,
     Variable,
@@ -23,121 +25,175 @@ from lookalike.kernels.vectors import (
     first_lanes,
     loop,
     minimum,
+    strips,
     when,
 )
 
-TILE_VECTORS = 2
+MOST_PANEL_ROWS = 16
+_TILE_VECTORS = 2
 
 
-def panel_rows(isa: Isa) -> int:
-    return TILE_VECTORS * isa.doubles
+def _panel_rows(isa: Isa) -> int:
+    return _TILE_VECTORS * isa.doubles
+
+
+def _sums(formula: Formula) -> list[Sum]:
+    return list(chain(*formula.passes))
 
 
 @routine
-def packer(isa: Isa, dtype: np.dtype) -> Callable:
-    """Lay rows out as float64 panels of (column, row). The last row fills up the last panel."""
-    height = panel_rows(isa)
+def packer(isa: Isa, formula: Formula, dtype: np.dtype) -> Callable:
+    """Lay the rows at `positions` out as float64 panels of (column, row).
 
-    def pack(rows: Bytes, count: Int, width: Int, panels: Doubles) -> None:
+    A last column holds each row's sum of squares, if the formula uses it. The last row fills up
+    the last panel.
+    """
+    height, lanes = _panel_rows(isa), isa.doubles
+
+    def pack(rows: Bytes, width: Int, positions: Ints, count: Int, panels: Doubles) -> None:
         for first in loop(0, count, height):
-            starts = [minimum(first + i, count - 1) * width * dtype.itemsize for i in range(height)]
-            for column in loop(0, width):
-                for i, start in enumerate(starts):
-                    panels[first * width + column * height + i] = Row(rows + start, dtype).read(
-                        column
-                    )
+            panel = panels + first * (width + 1)
+            for top in loop(0, height, lanes):
+                at = [positions[minimum(first + top + i, count - 1)].to(I64) for i in range(lanes)]
+                lines = [Row(rows + position * width * dtype.itemsize, dtype) for position in at]
+                for column, mask in strips(width, lanes):
+                    square = _transposed([line.read(column, lanes, mask) for line in lines])
+                    for j, values in enumerate(square):
+                        with when(column + j < width):
+                            (panel + (column + j) * height + top).store(values)
+            if ROW_SQUARES in _sums(formula):
+                tile = _Tile(isa, [panel], panel, width)
+                squares = tile.add_up(ROW_SQUARES, tile.pairs(constant(0, F64)))
+                for (_, x), total in zip(tile.cells, squares, strict=True):
+                    (panel + width * height + x).store(total)
 
     return pack
 
 
-@routine
-def tiler(isa: Isa, formula: Formula) -> Callable:
-    """Score float64 queries against packed rows. Returns whether a pair needs the rescue formula.
+def _transposed(lines: list[Value]) -> list[Value]:
+    size = len(lines)
+    for _ in range(size.bit_length() - 1):
+        lines = [
+            lines[i].shuffle(range(odd, 2 * size, 2), lines[i + 1])
+            for odd in (0, 1)
+            for i in range(0, size, 2)
+        ]
+    return lines
 
-    `query_squares` and `row_squares` (padded like the panels) are read by formulas that use them.
+
+@routine
+def tiler(isa: Isa, formula: Formula, one_query: bool) -> Callable:
+    """Score float64 queries against packed rows. Returns other than 0 if a score is not finite.
+
+    NaN marks a pair that needs the rescue formula, which is left to `pairs.py`.
     """
     # Formulas of several passes have long steps, which fill the registers by themselves.
-    height = isa.registers // 4 if len(formula.passes) == 1 else 1
+    height = isa.registers // 4 if len(formula.passes) == 1 and not one_query else 1
 
     def score_tiles(
         queries: Doubles,
-        query_squares: Doubles,
         query_count: Int,
         panels: Doubles,
-        row_squares: Doubles,
         row_count: Int,
         width: Int,
-        parameter: Float,
         out: Doubles,
         out_stride: Int,
+        parameter: Float,
     ) -> Int:
-        unsafe = Variable(constant(0, I1, isa.doubles))
+        unusual = Variable(constant(0, I1, isa.doubles))
         for top in loop(0, query_count, height):
             at = [minimum(top + i, query_count - 1) for i in range(height)]
-            for first in loop(0, row_count, panel_rows(isa)):
-                tile = _Tile(isa, [queries + q * width for q in at], panels + first * width, width)
-                pairs = tile.pairs(parameter)
-                for one in (one for sums in formula.passes for one in sums):
-                    if one is QUERY_SQUARES:
-                        totals = [query_squares[at[q]].splat(isa.doubles) for q, _ in tile.cells]
-                    elif one is ROW_SQUARES:
-                        totals = [
-                            (row_squares + first + x).load(isa.doubles) for _, x in tile.cells
-                        ]
-                    else:
-                        totals = tile.add_up(one, pairs)
-                    for pair, total in zip(pairs, totals, strict=True):
-                        pair.sums.append(total)
-                scores = [formula.finish(pair) for pair in pairs]
+            own = [queries + q * width for q in at]
+            known: dict[Sum, list[Value]] = {}
+            if QUERY_SQUARES in _sums(formula):
+                tile = _Tile(isa, own, panels, width)
+                known[QUERY_SQUARES] = tile.add_up(QUERY_SQUARES, tile.pairs(parameter))
+            for first in loop(0, row_count, _panel_rows(isa)):
+                tile = _Tile(isa, own, panels + first * (width + 1), width)
+                known[ROW_SQUARES] = [tile.rows(cell, width) for cell in tile.cells]
+                scores = tile.score(formula, parameter, known)
                 for score in scores:
-                    unsafe.value |= ~score.equals(score)
-                whole = first + panel_rows(isa) <= row_count
-                for condition, masked in ((whole, False), (~whole, True)):
-                    with when(condition):
-                        for (q, x), score in zip(tile.cells, scores, strict=True):
-                            mask = (
-                                first_lanes(row_count - first - x, isa.doubles) if masked else None
-                            )
-                            (out + at[q] * out_stride + first + x).store(score, mask)
-        return unsafe.value.bitmask()
+                    unusual.value |= ~(abs(score) < math.inf)
+                tile.store(scores, [out + q * out_stride + first for q in at], row_count - first)
+        return unusual.value.bitmask()
 
     return score_tiles
 
 
+Cell = tuple[int, int]  # one query, and the first of one vector of rows
+
+
 class _Tile:
-    """A few queries against one panel. A cell is one query against one vector of rows."""
+    """A few queries against one panel."""
 
     def __init__(self, isa: Isa, queries: list[Pointer], panel: Pointer, width: Value) -> None:
         self.isa, self.queries, self.panel, self.width = isa, queries, panel, width
-        self.cells = list(product(range(len(queries)), range(0, panel_rows(isa), isa.doubles)))
+        self.cells = list(product(range(len(queries)), range(0, _panel_rows(isa), isa.doubles)))
 
-    def read(self, cell: tuple[int, int], column: Value | int) -> tuple[Value, Value]:
-        query, lanes = Row(self.queries[cell[0]], DOUBLE), self.isa.doubles
-        rows = self.panel + column * panel_rows(self.isa) + cell[1]
-        return query.read(column).splat(lanes), rows.load(lanes)
+    def rows(self, cell: Cell, column: Value | int) -> Value:
+        return (self.panel + column * _panel_rows(self.isa) + cell[1]).load(self.isa.doubles)
+
+    def read(self, cell: Cell, column: Value | int) -> tuple[Value, Value]:
+        query = Row(self.queries[cell[0]], DOUBLE).read(column)
+        return query.splat(self.isa.doubles), self.rows(cell, column)
 
     def pairs(self, parameter: Value) -> list[Pair]:
-        def reader(cell: tuple[int, int]) -> Callable:
+        def reader(cell: Cell) -> Callable:
             return lambda column: self.read(cell, column)
 
         return [Pair([], parameter, self.width.to(F64), reader(cell)) for cell in self.cells]
 
+    def score(
+        self, formula: Formula, parameter: Value, known: dict[Sum, list[Value]]
+    ) -> list[Value]:
+        pairs = self.pairs(parameter)
+        for one in _sums(formula):
+            for pair, total in zip(pairs, known.get(one) or self.add_up(one, pairs), strict=True):
+                pair.sums.append(total)
+        return [formula.finish(pair) for pair in pairs]
+
     def add_up(self, one: Sum, pairs: list[Pair]) -> list[Value]:
-        def zeros() -> list[Variable]:
-            return [Variable(constant(0, F64, self.isa.doubles)) for _ in self.cells]
+        zeros = [constant(0, F64, self.isa.doubles)] * len(self.cells)
 
-        def merge(totals: list[Variable], parts: list[Variable]) -> None:
-            for total, part in zip(totals, parts, strict=True):
-                total.value = one.merge(total.value, part.value)
+        def step(before: list[Value], column: Value) -> list[Value]:
+            cells = zip(before, self.cells, pairs, strict=True)
+            return [one.step(total, *self.read(cell, column), pair) for total, cell, pair in cells]
 
-        totals = zeros()
-        for lane in loop(0, minimum(self.width, LANES)):
-            merged = zeros()
-            for start in loop(lane, minimum(self.width, PARTIAL_SUMS), LANES):
-                partial = zeros()
-                for column in loop(start, self.width, PARTIAL_SUMS):
-                    for cell, part, pair in zip(self.cells, partial, pairs, strict=True):
-                        part.value = one.step(part.value, *self.read(cell, column), pair)
-                merge(merged, partial)
-            merge(totals, merged)
-        return [total.value for total in totals]
+        def partial_sum(first: Value) -> list[Value]:
+            return _carried(
+                step(zeros, first), step, first + PARTIAL_SUMS, self.width, PARTIAL_SUMS
+            )
+
+        def add_partial(before: list[Value], first: Value) -> list[Value]:
+            return list(map(one.merge, before, partial_sum(first)))
+
+        def lane_sum(lane: Value) -> list[Value]:
+            stop = minimum(self.width, PARTIAL_SUMS)
+            return _carried(partial_sum(lane), add_partial, lane + LANES, stop, LANES)
+
+        def add_lane(before: list[Value], lane: Value) -> list[Value]:
+            return list(map(one.merge, before, lane_sum(lane)))
+
+        return _carried(zeros, add_lane, constant(0), minimum(self.width, LANES), 1)
+
+    def store(self, scores: list[Value], lines: list[Pointer], room: Value) -> None:
+        for whole in (True, False):
+            with when(room >= _panel_rows(self.isa) if whole else room < _panel_rows(self.isa)):
+                for (q, x), score in zip(self.cells, scores, strict=True):
+                    mask = None if whole else first_lanes(room - x, self.isa.doubles)
+                    (lines[q] + x).store(score, mask)
+
+
+def _carried(
+    first: list[Value],
+    advance: Callable[[list[Value], Value], list[Value]],
+    start: Value,
+    stop: Value,
+    stride: int,
+) -> list[Value]:
+    """Values that each turn of a loop makes from the last turn's."""
+    held = [Variable(value) for value in first]
+    for at in loop(start, stop, stride):
+        for variable, value in zip(held, advance([one.value for one in held], at), strict=True):
+            variable.value = value
+    return [one.value for one in held]

@@ -45,7 +45,7 @@ def prepare(
     if positions is None:
         shape = planner.Shape(*rows.shape)
         if choose(shape).method == "direct":
-            return Prepared([Direct(metric, shape)])
+            return Prepared([Direct(metric, shape, rows.dtype)])
         positions = np.arange(len(rows), dtype=np.int32)
         sample = Sample(metric, rows, positions)
         if sample.twins_each >= _MANY_TWINS:
@@ -61,7 +61,7 @@ def prepare(
             shape = shape._replace(dimension=sample.dimension)
             method = choose(shape).method
         if method == "direct" or not sample:
-            finders.append(Direct(metric, shape, near))
+            finders.append(Direct(metric, shape, rows.dtype, near))
             break
         coarse = method != "tree" and metric.form != "hashed"
         if coarse and sample.far_share >= _FAR_SHARE and len(finders) < _MOST_GROUPS:

@@ -12,7 +12,8 @@ from lookalike.search import devices, engine, inputs
 from lookalike.search.collectors import Collector, Nearest, Within
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
-from lookalike.search.paging import Pages, without_reading_ahead
+from lookalike.search.paging import without_reading_ahead
+from lookalike.search.parts import Part
 from lookalike.search.segment import Segment
 
 if TYPE_CHECKING:
@@ -24,40 +25,6 @@ USUAL_QUERIES = 2000  # what an index is prepared for before it has been searche
 _SMALL_VALUES = 2**16  # a segment under this is prepared only when searches call for it
 _MOST_MERGED_BYTES = 2**28
 _AS_USUAL = nullcontext()
-
-
-class Part(NamedTuple):
-    segment: Segment
-    alive: np.ndarray | None  # by position; None for all
-    count: int  # of rows alive
-    pages: Pages | None = None  # where its rows lie in a large file
-
-    def rows(self) -> Rows:
-        return self.segment.rows if self.alive is None else self.segment.rows[self.alive]
-
-    def row_numbers(self) -> np.ndarray:
-        numbers = self.segment.row_numbers()
-        return numbers if self.alive is None else numbers[self.alive]
-
-    def numbers_at(self, positions: np.ndarray) -> np.ndarray:
-        numbers = self.segment.numbers
-        return numbers[positions] if len(numbers) else self.segment.first + positions
-
-    def locate(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Which of these row numbers are alive here, and the positions of those."""
-        own = self.segment.numbers
-        at = np.searchsorted(own, numbers) if len(own) else numbers - self.segment.first
-        here = (at >= 0) & (at < len(self.segment))
-        here[here] = self.numbers_at(at[here]) == numbers[here]
-        if self.alive is not None:
-            here[here] = self.alive[at[here]]
-        return here, at[here]
-
-    def allowed(self, where: np.ndarray | None) -> np.ndarray | None:
-        if where is None:
-            return self.alive
-        picked = np.ascontiguousarray(self.segment.pick(where))
-        return picked if self.alive is None else picked & self.alive
 
 
 class Contents(NamedTuple):
@@ -82,7 +49,7 @@ class Contents(NamedTuple):
         )
 
     def size(self) -> int:
-        return sum(part.count for part in self.parts)
+        return sum(part.size for part in self.parts)
 
     def row_numbers(self) -> np.ndarray:
         return np.concatenate([np.empty(0, np.int64), *(part.row_numbers() for part in self.parts)])
@@ -103,10 +70,8 @@ class Contents(NamedTuple):
     def _located(
         self, numbers: np.ndarray, then: str = ""
     ) -> list[tuple[Part, np.ndarray, np.ndarray]]:
-        places, found = (
-            [(part, *part.locate(numbers)) for part in self.parts],
-            np.zeros(len(numbers), bool),
-        )
+        places = [(part, *part.locate(numbers)) for part in self.parts]
+        found = np.zeros(len(numbers), bool)
         for _, here, _ in places:
             found |= here
         if not found.all():
@@ -117,9 +82,9 @@ class Contents(NamedTuple):
         """The live rows and their numbers, never from two parts at once: that would copy them."""
         for part in self.parts:
             rows, numbers = part.rows(), part.row_numbers()
-            for start in range(0, part.count, size):
-                whole = part.count <= size
-                yield rows if whole else rows[start : start + size], numbers[start : start + size]
+            for start in range(0, part.size, size):
+                some = slice(start, start + size)
+                yield (rows, numbers) if part.size <= size else (rows[some], numbers[some])
 
     def conformed(self, data: Any, name: str) -> Rows:
         """Finite rows of the right width, which are sparse if these contents are."""
@@ -136,9 +101,14 @@ class Contents(NamedTuple):
         own_rows: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Queries that are rows of these contents come with their numbers, `own_rows`."""
+        plain = where is None and own_rows is None and not (progress or self.device)
+        if plain and len(self.parts) == 1 and self.parts[0].alive is None:
+            answer = self.parts[0].segment.nearest_if_small(queries, k)
+            if answer:
+                return answer
         allowed, available = self._allowed(where), 0
         for part, mask in zip(self.parts, allowed, strict=True):
-            available += part.count if mask is None else int(np.count_nonzero(mask))
+            available += part.size if mask is None else int(np.count_nonzero(mask))
         joined = queries is None or own_rows is not None
         k = inputs.checked_k(k, available - joined, joined)
         count, answers = self.size() if queries is None else queries.shape[0], []
@@ -195,13 +165,13 @@ class Contents(NamedTuple):
             return
         scattered, earlier = [], 0
         for part, mask in zip(self.parts, allowed, strict=True):
-            visits, more = part.segment.visits(mask, count, collector.k, part.count / size)
+            visits, more = part.segment.visits(mask, count, collector.k, part.size / size)
             ready += visits
             later += [more] if more else []
             if part.pages and any(visit.finder.method != "direct" for visit in visits):
-                if part.pages.are_scattered(count * collector.k, part.count, earlier):
+                if part.pages.are_scattered(count * collector.k, part.size, earlier):
                     scattered.append(part.pages)
-                earlier += part.count
+                earlier += part.size
         with without_reading_ahead(scattered) if scattered else _AS_USUAL:
             engine.search(ready, chain(*later), queries, collector, advance)
 
@@ -226,9 +196,9 @@ class Contents(NamedTuple):
         merged, count = 0, rows.shape[0]
         for part in reversed(self.parts):
             values = part.segment.rows.data if self.is_sparse else part.segment.rows
-            if part.count > 4 * count or values.nbytes > _MOST_MERGED_BYTES:
+            if part.size > 4 * count or values.nbytes > _MOST_MERGED_BYTES:
                 break
-            merged, count = merged + 1, count + part.count
+            merged, count = merged + 1, count + part.size
         kept, taken = self.parts[: len(self.parts) - merged], self.parts[len(self.parts) - merged :]
         end = self.next_number + rows.shape[0]
         if taken:
@@ -242,20 +212,13 @@ class Contents(NamedTuple):
 
     def without(self, numbers: np.ndarray) -> "Contents":
         """Remove distinct, ascending row numbers. A part is rebuilt once it is half empty."""
-        parts = []
-        for part, _, at in self._located(numbers, "; nothing was removed"):
-            if len(at):
-                alive = (
-                    np.ones(len(part.segment), bool) if part.alive is None else part.alive.copy()
-                )
-                alive[at] = False
-                part = Part(part.segment, alive, part.count - len(at), part.pages)
-            parts.append(part)
+        places = self._located(numbers, "; nothing was removed")
+        parts = [part.without(at) for part, _, at in places]
         return self._replace(
             parts=tuple(
-                part if 2 * part.count > len(part.segment) else self.compacted(part)
+                part if 2 * part.size > len(part.segment) else self.compacted(part)
                 for part in parts
-                if part.count
+                if part.size
             )
         )
 

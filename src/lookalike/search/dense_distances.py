@@ -5,11 +5,11 @@ from collections.abc import Callable
 import numpy as np
 
 from lookalike.kernels import isa
-from lookalike.kernels.formulas import ROW_SQUARES
-from lookalike.kernels.matrix import packer, panel_rows, tiler
+from lookalike.kernels.jit import aligned
+from lookalike.kernels.matrix import MOST_PANEL_ROWS, packer, tiler
 from lookalike.kernels.pairs import paired
 from lookalike.search import threads
-from lookalike.search.metrics import METRICS, Metric
+from lookalike.search.metrics import Metric
 
 _PANEL_BYTES = 2**17  # of packed rows, which stay in the second-level cache
 _LEAST_TILED = 4  # with fewer queries, packing the rows costs more than it saves
@@ -40,25 +40,21 @@ def distance_matrix(
             advance(len(many))
         return out
 
-    machine, width = isa.current(), a.shape[1]
-    height = panel_rows(machine)
-    columns = min(max(_PANEL_BYTES // (8 * width * height), 1) * height, 2048)
-    pack, score = packer(machine, b.dtype), tiler(machine, metric.formula)
-    a_squares, b_squares = _squares(metric, a, 0), _squares(metric, b, height)
-    seconds = (1 + metric.score_cost * width / 2) * 1e-9
+    machine, width, columns = isa.current(), a.shape[1], block_rows(a.shape[1], 2048)
+    pack, score = packer(machine, metric.formula, b.dtype), tiler(machine, metric.formula, False)
+    positions = np.arange(columns, dtype=np.int32)
 
     def block(top: int, bottom: int, left: int, right: int) -> threads.Task:
-        queries, panels = a[top:bottom].astype(np.float64, copy=False), np.empty(columns * width)
+        queries, panels = a[top:bottom].astype(np.float64, copy=False), new_panels(columns, width)
         for first in range(left, right, columns):
             count = min(columns, right - first)
-            pack(b[first:], count, width, panels)
+            pack(b[first:], width, positions, count, panels)
             corner = out[top:bottom, first : first + count]
-            operands = queries, a_squares[top:], len(queries), panels, b_squares[first:], count
-            if score(*operands, width, metric.parameter, corner, len(b)):
+            if score(queries, len(queries), panels, count, width, corner, len(b), metric.parameter):
                 _rescue(metric, queries, b[first:], corner)
             yield corner.size
 
-    count = threads.threads_for(out.size * seconds)
+    count = threads.threads_for(out.size * (1 + metric.score_cost * width / 2) * 1e-9)
     # Tall blocks pack each row fewer times. Short ones keep the queries and the output in cache.
     tall = min(max(2**18 // width, 64), 512, max(-(-len(a) // (2 * count)), 64))
     wide = -(-len(b) // (columns * max(1, 2 * count * tall // len(a)))) * columns
@@ -71,12 +67,13 @@ def distance_matrix(
     return out
 
 
-def _squares(metric: Metric, rows: np.ndarray, padding: int) -> np.ndarray:
-    """Each row's sum of squares, if the formula uses it, to the same bits as the scorer's."""
-    squares = np.ones(len(rows) + padding if ROW_SQUARES in sum(metric.formula.passes, ()) else 0)
-    if len(squares):
-        squares[: len(rows)] = -pair_distances(METRICS["dot"], rows, rows)
-    return squares
+def block_rows(width: int, most: int) -> int:
+    """How many rows to pack at a time."""
+    return min(max(_PANEL_BYTES // (8 * width * MOST_PANEL_ROWS), 1) * MOST_PANEL_ROWS, most)
+
+
+def new_panels(rows: int, width: int) -> np.ndarray:
+    return aligned(np.empty, (rows, width + 1), np.float64)
 
 
 def _rescue(metric: Metric, queries: np.ndarray, rows: np.ndarray, corner: np.ndarray) -> None:

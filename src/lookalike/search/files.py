@@ -104,6 +104,9 @@ class RowFile(NamedTuple):
             if len(shape) != 2:
                 raise ValueError(f"{path} must be 2-D (rows, columns), but has shape {shape}")
             return cls(path, shape[0], None, stamp)
+        with path.open("rb") as file:
+            if file.read(4) != b"PAR1":
+                raise ValueError(f"{path} is neither a .npy nor a Parquet file")
         with scanning(path) as frame:
             schema = frame.collect_schema()
             chosen = _chosen(schema, columns or (usual if set(usual) <= set(schema) else ()), path)
@@ -145,12 +148,23 @@ class RowFiles:
         self.shape, self.dtype = (self.starts[-1], first.shape[1]), first.dtype
         self.columns = list(columns) if columns and len(columns) == first.shape[1] else []
 
+    def whole(self) -> Any:
+        """All the rows, as a frame if their columns have names."""
+        if not self.columns:
+            return self[:] if self.shape[0] else np.empty(self.shape)
+        import polars as pl
+
+        return pl.from_numpy(self[:], self.columns, orient="row")
+
     def only(self, start: int, stop: int) -> "RowFiles":
         """The same, for reading within these rows alone. It is small enough to send anywhere."""
         low, high = bisect_right(self.starts, start) - 1, bisect_left(self.starts, stop)
         some = copy(self)
         some.files, some.starts = self.files[low:high], self.starts[low : high + 1]
         return some
+
+    def __len__(self) -> int:
+        return self.shape[0]
 
     def __getitem__(self, wanted: slice) -> np.ndarray:
         start, stop, _ = wanted.indices(self.shape[0])
@@ -169,14 +183,14 @@ def _named(columns: list[str]) -> Any:
     return by_name(columns)
 
 
-def _holds_lists(dtype: Any) -> bool:
+def holds_lists(dtype: Any) -> bool:
     return hasattr(dtype, "inner")
 
 
 def _chosen(schema: Any, columns: Sequence[str] | None, path: Path) -> list[str]:
     import polars as pl
 
-    lists = [name for name, dtype in schema.items() if _holds_lists(dtype)]
+    lists = [name for name, dtype in schema.items() if holds_lists(dtype)]
     # pandas stores a frame's index as a column, which is no part of the rows.
     plain = [
         name for name in schema if not re.fullmatch(r"__(index_level_\d+|null_dask_index)__", name)
@@ -196,7 +210,7 @@ def _chosen(schema: Any, columns: Sequence[str] | None, path: Path) -> list[str]
 
 def _values(frame: Any) -> Any:
     column = frame.to_series()
-    if not _holds_lists(column.dtype):
+    if not holds_lists(column.dtype):
         return frame
     if not hasattr(column.dtype, "size"):
         column = column.list.to_array(column.list.len().max() or 1)

@@ -184,6 +184,7 @@ class Index:
         if operator.index(batch_rows) < 1:
             raise ValueError(f"batch_rows must be at least 1, not {batch_rows}")
         contents, give, done = self._contents, self._returning, 0
+        batches: Iterator[tuple[Any, Any]]
         if queries is None:
             total, batches = contents.size(), contents.own_batches(batch_rows)
         else:

@@ -8,9 +8,9 @@ from lookalike.progress import Progress, track
 from lookalike.search import devices, inputs, planner
 from lookalike.search.building import Prepared
 from lookalike.search.collectors import Nearest
-from lookalike.search.contents import Contents, Part
-from lookalike.search.finders.direct import Direct
+from lookalike.search.contents import Contents
 from lookalike.search.metrics import Metric, resolve
+from lookalike.search.parts import Part
 from lookalike.search.segment import Segment
 
 
@@ -88,11 +88,11 @@ def _search(
     if not (count and is_direct and metric.spreads_nan) or segment.is_sparse:
         inputs.check_finite(segment.rows, "rows")
         return contents.nearest(queries, k, None, progress)
-    segment.settle(Prepared([direct := Direct(metric, segment.shape)]))
+    segment.settle(Prepared([segment.direct]))
     try:
         return contents.nearest(queries, k, None, progress)
     finally:
-        if direct.saw_non_finite:
+        if segment.direct.saw_non_finite:
             inputs.check_finite(segment.rows, "rows")
 
 

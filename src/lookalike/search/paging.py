@@ -15,7 +15,9 @@ import numpy as np
 
 _LEAST_BYTES = 2**25  # fewer are read whole in no time
 _SEEK_BYTES = 2**16  # a disk reads about this much in a row in the time of one scattered page
-_SCORED_EACH = 3  # rows that pass the screen, for one that enters the nearest k
+# Counted on normal rows of 128 columns: those scored for each that enters the nearest k, and the
+# share of the first part that a scan passes before it scores any.
+_SCORED_EACH, _HEAD_START = 2, 1 / 8
 
 
 class Pages(NamedTuple):
@@ -46,7 +48,7 @@ class Pages(NamedTuple):
 
         The limits that `earlier` rows have left let fewer in: the n-th row enters with chance k/n.
         """
-        entrants = wanted * math.log1p(rows / max(earlier, 1))
+        entrants = wanted * math.log1p(rows / max(earlier, rows * _HEAD_START))
         return entrants * _SCORED_EACH * _SEEK_BYTES < self.length
 
 

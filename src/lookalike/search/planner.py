@@ -13,7 +13,7 @@ from lookalike.search.metrics import Metric
 Method = Literal["direct", "tree", "scan", "clustered scan", "inverted lists"]
 
 NS = 1e-9
-LEAST_BUILD = 400e-6  # for taking a sample and setting a finder up
+LEAST_BUILD = 1200e-6  # for taking a sample and setting a finder up
 WIDEST_TREE = 31  # a tree keeps 4 bytes a value, where a scan keeps 1
 WIDEST_CLUSTERED = 2048  # the rotation grows with the square of the width
 FEWEST_CLUSTERED = 8192
@@ -73,12 +73,19 @@ def estimate(method: Method, metric: Metric, shape: Shape, k: float) -> Plan:
 
 
 def direct(metric: Metric, shape: Shape, k: float) -> Plan:
-    each = shape.rows * _score(metric, shape) + _entrants(shape, k) * 25
-    return Plan("direct", shape, 0, each * NS)
+    """In tiles. Packing the rows for them takes about as long as two queries."""
+    pair = 1.3 + metric.score_cost * shape.width * (0.55 if metric.score_cost < 1 else 1)
+    each = shape.rows * pair + _entrants(shape, k) * 20
+    return Plan("direct", shape, 2 * shape.rows * pair * NS, each * NS)
+
+
+def pair_by_pair(metric: Metric, shape: Shape) -> float:
+    """The seconds that one query takes without tiles."""
+    return shape.rows * _score(metric, shape) * NS
 
 
 def _score(metric: Metric, shape: Shape) -> float:
-    return 4 + metric.score_cost * shape.width
+    return 7 + 1.3 * metric.score_cost * shape.width
 
 
 def _entrants(shape: Shape, k: float) -> float:
@@ -89,7 +96,7 @@ def _entrants(shape: Shape, k: float) -> float:
 def _scan(metric: Metric, shape: Shape, k: float, share: float = 1) -> Plan:
     rows, width = shape.rows, shape.width
     sweep = share * rows * (0.11 + metric.screen_cost * width)
-    each = 300 + 3 * width + sweep + _entrants(shape, k) * (50 + 2 * _score(metric, shape))
+    each = 400 + 5 * width + sweep + _entrants(shape, k) * (45 + 2 * _score(metric, shape))
     return Plan("scan", shape, LEAST_BUILD + rows * (40 + 0.6 * width) * NS, each * NS)
 
 

@@ -14,11 +14,12 @@ from lookalike import storage
 from lookalike.kernels.jit import frozen
 from lookalike.search import inputs
 from lookalike.search.building import FINDERS, NO_TWINS, Prepared
-from lookalike.search.contents import Contents, Part
+from lookalike.search.contents import Contents
 from lookalike.search.finders.base import Finder, stored
 from lookalike.search.finders.direct import Direct
 from lookalike.search.metrics import Metric, resolve
 from lookalike.search.paging import Pages
+from lookalike.search.parts import Part
 from lookalike.search.planner import Shape
 from lookalike.search.segment import Segment
 from lookalike.storage import Record
@@ -91,7 +92,7 @@ def from_record(record: Record) -> tuple[Contents, list[str] | None]:
     width, sparse, end = int(meta["width"]), bool(meta["sparse"]), int(meta["next_number"])
     metric.check(width, sparse)
     parts, taken = [], 0
-    for at in range(sum(map(str.isdigit, record.parts))):  # others describe a table's rows
+    for at in range(len(record.parts)):
         segment = _segment(record.parts[str(at)], metric, width, sparse)
         numbers = segment.numbers
         first, last = (
@@ -120,7 +121,7 @@ def _segment(record: Record, metric: Metric, width: int, sparse: bool) -> Segmen
     if sparse:
         return segment
     twins = _all_or_none(record, "twins", np.int32, count)
-    finders = [_finder(part, metric, count, width) for part in record.parts.values()]
+    finders = [_finder(part, metric, count, width, rows.dtype) for part in record.parts.values()]
     if not finders:
         raise ValueError("a part of it has no way to be searched")
     if twins is None and len(finders) == 1 and isinstance(finders[0], Direct):
@@ -132,7 +133,7 @@ def _all_or_none(record: Record, name: str, dtype: Any, count: int) -> np.ndarra
     return stored(record, name, dtype, count) if record.arrays[name].size else None
 
 
-def _finder(record: Record, metric: Metric, count: int, width: int) -> Finder:
+def _finder(record: Record, metric: Metric, count: int, width: int, dtype: np.dtype) -> Finder:
     rows, _, *statistics = record.meta["shape"]
     known = (None if x is None else min(max(float(x), 0), width) for x in statistics)
     shape = Shape(int(rows), width, *known)
@@ -145,4 +146,4 @@ def _finder(record: Record, metric: Metric, count: int, width: int) -> Finder:
         positions = frozen(positions.copy())
         if positions.min() < 0 or positions.max() >= count:
             raise ValueError("its positions lie outside its rows")
-    return Direct(metric, shape, positions)
+    return Direct(metric, shape, dtype, positions)

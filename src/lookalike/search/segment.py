@@ -8,6 +8,8 @@ import numpy as np
 
 from lookalike.kernels import isa
 from lookalike.kernels.candidates import Source
+from lookalike.kernels.collect import SORTED_UP_TO
+from lookalike.kernels.direct import search_small, small_room
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.pairs import DOUBLE, scorer
 from lookalike.search import engine, planner
@@ -25,6 +27,7 @@ _COUNTING_UP = frozen(np.empty(0, np.int64))
 _ALL_ALLOWED = frozen(np.empty(0, bool))
 _NO_CONTRAST = 1.0  # stands in for a contrast that is not measured: no skipping is expected
 _SUBSET_BYTES = 2**25  # of codes that a search with a mask may build at a time
+_SMALL_SECONDS = 120e-6
 _PATIENCE = 8  # a search waits for clustering only if this many like it would pay for that
 
 
@@ -42,7 +45,9 @@ class Segment:
         self.metric, self.rows, self.first = metric, rows, first
         self.numbers = _COUNTING_UP if numbers is None else frozen(numbers)
         self.shape, self.is_sparse = planner.Shape(*rows.shape), is_sparse(rows)
-        self._direct = Prepared([Direct(metric, self.shape)])
+        self.direct = Direct(metric, self.shape, rows.dtype)
+        self._direct = Prepared([self.direct])
+        self._pair_by_pair = planner.pair_by_pair(metric, self.shape)
         self._prepared: Prepared | None = self._direct  # None while it is being replaced
         self._contrast: float | None = None
         self._served, self._next_review, self.is_settled = 0, 0, False
@@ -126,6 +131,22 @@ class Segment:
         near, random = (((own - other) ** 2).sum(1) for other in (kth, np.roll(own, 1, 0)))
         return float(np.fmin(np.median(near) / np.median(random), 1)) + 1e-9
 
+    def nearest_if_small(
+        self, queries: Rows | None, k: int
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """The whole answer to a plain search so small that setting it up would take the longer."""
+        if type(queries) is not np.ndarray or type(k) is not int or len(self.numbers):
+            return None
+        count, size = len(queries), self.shape.rows
+        if not (0 < k <= min(size, SORTED_UP_TO) and count * self._pair_by_pair < _SMALL_SECONDS):
+            return None
+        distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
+        score = scorer(isa.current(), self.metric.formula, self.rows.dtype).address
+        source = score, self.metric.parameter, self._bytes, self.first
+        doubles, room = queries.astype(np.float64, "C"), small_room(count)
+        unusual = search_small(*source, doubles, k, distances.ravel(), rows.ravel(), room)
+        return None if unusual else (distances, rows)
+
     def visits(
         self, allowed: np.ndarray | None, queries: int, k: int, weight: float
     ) -> tuple[list[Visit], Iterator[Visit] | None]:
@@ -154,7 +175,7 @@ class Segment:
     def _is_small(self, prepared: Prepared, queries: int, k: int) -> bool:
         if self.is_sparse or not prepared.finders[0].overhead:
             return False
-        return self._direct.seconds_each(k) * queries < prepared.finders[0].overhead
+        return self._direct.seconds_each(k) * (queries + 2) < prepared.finders[0].overhead
 
     def _subset_visits(
         self, allowed: np.ndarray, kept: int, queries: int, k: int, weight: float

@@ -29,7 +29,7 @@ class Stream:
         if len(getattr(source, "shape", ())) != 2 or inputs.is_sparse(source):
             source = inputs.as_batch(source, name)
         self.source, self.columns = source, inputs.column_names(source)
-        self.total = None if self._given else source.shape[0]
+        self.total: Any = None if self._given else source.shape[0]
 
     def batches(self, size: int) -> Iterator[Any]:
         """Slices of `size` rows, or the batches as they were given. They are not checked."""

@@ -12,8 +12,9 @@ import numpy as np
 from lookalike import storage
 from lookalike.progress import Progress, track
 from lookalike.search import files, inputs, planner, records
-from lookalike.search.contents import MANY_QUERIES, USUAL_K, Contents, Part
+from lookalike.search.contents import MANY_QUERIES, USUAL_K, Contents
 from lookalike.search.metrics import Metric
+from lookalike.search.parts import Part
 from lookalike.search.segment import Segment
 from lookalike.search.streams import Stream, regrouped
 

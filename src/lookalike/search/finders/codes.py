@@ -1,6 +1,5 @@
 """The 8-bit codes of some rows, and of the queries that are compared with them."""
 
-import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -9,7 +8,7 @@ import numpy as np
 from lookalike.kernels import isa
 from lookalike.kernels.encoding import query_encoder, row_encoder
 from lookalike.kernels.grid_screens import PowerScreen
-from lookalike.kernels.jit import frozen
+from lookalike.kernels.jit import aligned, frozen
 from lookalike.kernels.points import multiplier, padded, product_error
 from lookalike.kernels.product_screen import SPAN
 from lookalike.kernels.screen import LAYOUT, MOST_TILE_ROWS, PANEL, SPAN_WORDS, Header, Screen
@@ -97,7 +96,7 @@ class CodeBook:
     def encode_rows(self, rows: np.ndarray) -> Self:
         terms = np.zeros(self.terms_shape, np.float32)
         terms[:, 0] = np.inf
-        self._attach(_aligned_zeros(self.codes_shape), terms, [0, 0, 0])
+        self._attach(aligned(np.zeros, self.codes_shape, np.uint8), terms, [0, 0, 0])
         encode, width = row_encoder(isa.current(), self.screen), padded(self.width)
         block = max(_POINT_BYTES // (4 * width), 96 if self.rotation else 1)
         worsts = []
@@ -124,7 +123,7 @@ class CodeBook:
 
     def encode_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The records of float64 queries and a spare one, and their points before any rotation."""
-        records = _aligned_zeros((len(queries) + 1, 4 * self.record_words)).view(np.float32)
+        records = aligned(np.zeros, (len(queries) + 1, self.record_words), np.float32)
         records[-1, Header.BAR] = -np.inf
         factor, shift = (
             records.view(np.float64)[:-1, word // 2] for word in (Header.FACTOR, Header.SHIFT)
@@ -173,11 +172,3 @@ class CodeBook:
         terms = stored(record, "terms", np.float32, *book.terms_shape)
         book._attach(codes, terms, [float(measure) for measure in record.meta["measures"]])
         return book
-
-
-def _aligned_zeros(shape: tuple[int, ...]) -> np.ndarray:
-    """Bytes that start on a cache line, so that no vector load spans two."""
-    size = math.prod(shape)
-    room = np.zeros(size + 64, np.uint8)
-    start = -room.ctypes.data % 64
-    return room[start : start + size].reshape(shape)

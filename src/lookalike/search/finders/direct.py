@@ -2,9 +2,13 @@
 
 import numpy as np
 
-from lookalike.kernels.candidates import Source, new_queue, search_directly
+from lookalike.kernels import isa
+from lookalike.kernels.candidates import QUEUE, Source, new_queue
 from lookalike.kernels.collect import Sink
+from lookalike.kernels.direct import Tiles, search_directly
 from lookalike.kernels.jit import frozen
+from lookalike.kernels.matrix import packer, tiler
+from lookalike.search.dense_distances import block_rows, new_panels
 from lookalike.search.finders.base import Finder, Share, as_doubles, steps
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
@@ -13,6 +17,9 @@ from lookalike.search.threads import Task
 from lookalike.storage import Record
 
 _ALL = frozen(np.empty(0, np.int32))
+_NO_PANELS = np.empty((0, 0))
+_NARROW = 8  # columns; with more, packing the rows for one or two queries does not pay
+_TILED_QUERIES = 8  # at a time, so that their scores stay in the first-level cache
 
 
 class Direct(Finder):
@@ -20,17 +27,31 @@ class Direct(Finder):
     overhead = 0
     saw_non_finite = False  # a score, which is how a one-off search learns of a NaN in its rows
 
-    def __init__(self, metric: Metric, shape: Shape, positions: np.ndarray | None = None) -> None:
+    def __init__(
+        self, metric: Metric, shape: Shape, dtype: np.dtype, positions: np.ndarray | None = None
+    ) -> None:
         super().__init__(metric, shape, None)
+        self.dtype = dtype
         self.positions = _ALL if positions is None else frozen(positions)
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue, rows, count = new_queue(as_doubles(queries)), self.shape.rows, queries.shape[0]
         first, last = rows * share.number // share.count, rows * (share.number + 1) // share.count
+        tiles = self._tiles(count)
         for start, stop in steps(first, last, each * count / share.count):
-            if search_directly(source, sink, queue, self.positions, start, stop):
+            if search_directly(source, sink, queue, tiles, self.positions, start, stop):
                 self.saw_non_finite = True
             yield count * (stop - start) / rows
+
+    def _tiles(self, queries: int) -> Tiles:
+        width, formula = self.shape.width, self.metric.formula
+        block = block_rows(width, QUEUE)
+        scores = np.empty((min(queries, _TILED_QUERIES), block))
+        if queries < 3 and width > _NARROW:
+            return Tiles(0, 0, _NO_PANELS, scores)
+        pack = packer(isa.current(), formula, self.dtype)
+        score = tiler(isa.current(), formula, queries < 3)
+        return Tiles(pack.address, score.address, new_panels(block, width), scores)
 
     def to_record(self) -> Record:
         return Record("direct", arrays={"positions": self.positions})
