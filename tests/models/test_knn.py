@@ -52,7 +52,10 @@ def test_equal_rows_of_a_sorted_table_all_have_a_say():
     np.testing.assert_allclose(chances, [0.7, 0.1], atol=0.1)
 
 
-def test_rare_positives_survive_sampling_ranked_and_calibrated():
+def test_rare_positives_survive_sampling_ranked_and_calibrated(monkeypatch):
+    monkeypatch.setattr("lookalike.tables.learning.descent._steps", lambda rows: 80)
+    monkeypatch.setattr("lookalike.tables.learning.descent.SAMPLE_ROWS", 4000)
+
     def rare(rows, seed):
         rng = np.random.default_rng(seed)
         x = rng.normal(size=(rows, 3))

@@ -136,10 +136,10 @@ def test_a_saved_or_pickled_model_gives_the_same(target, tmp_path):
 
 def test_a_model_saved_by_the_first_version_opens():
     model = la.load(Path(__file__).with_name("knn-v1.model"))
-    rows = {"收入": [3000, 90_000], "city": ["北京", "Lyon"], "noise": [0, 0]}
+    rows = {"收入": [9000, 40_000], "city": ["北京", "Lyon"], "noise": [0, 0]}
     rows["when"] = ["2024-01-05 03:00", "2024-02-01 15:00"]
-    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0.0, 0.0], rtol=1e-5)
-    assert model.explain(rows, 1)["case_id"].to_list() == ["", ""]
+    np.testing.assert_allclose(model.predict_proba(rows)[:, 1], [0.9561834, 0.0466267], rtol=1e-5)
+    assert model.explain(rows, 1)["case_id"].to_list() == ["C0-000103", "C0-000062"]
 
 
 def test_a_model_with_any_array_cut_short_is_refused(tmp_path):

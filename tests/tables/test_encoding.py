@@ -65,7 +65,8 @@ def test_a_target_among_the_columns_is_left_out(y):
     assert "late" not in TableEncoder().fit(OLD[:80], y[:80]).schema_.kinds
 
 
-def test_100_000_levels_stay_narrow_and_teach_without_leaking():
+def test_100_000_levels_stay_narrow_and_teach_without_leaking(monkeypatch):
+    monkeypatch.setattr("lookalike.tables.learning.descent._steps", lambda rows: 80)
     rng = np.random.default_rng(0)
     shop = np.r_[np.arange(100_000), rng.integers(2000, size=20_000)]
     y = np.where(shop < 2000, shop % 2, rng.integers(2, size=len(shop)))

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-RESAMPLES = 400
+RESAMPLES = 250
 CELLS = 200
 CONFIDENCE = 0.95
 

@@ -217,6 +217,9 @@ def _descend(
     advance: Callable[[int], None],
 ) -> None:
     """Adam, and Muon for the matrices, with a short warm-up and a rate that falls to nothing."""
+    # Freeing one large block makes glibc keep the steps' smaller ones, where it would otherwise
+    # return them to the system and fault them in again: a third of the time. See mallopt(3).
+    np.empty(31 << 20, np.uint8)
     keep_mean, keep_square = 0.9, 0.98
     means = {name: np.zeros_like(array) for name, array in network.weights.items()}
     squares = {name: np.zeros_like(array) for name, array in network.weights.items()}

@@ -16,7 +16,7 @@ from lookalike.tables.learning.inputs import STRAIGHT_SIZE, Input
 from lookalike.tables.learning.losses import Batch, trend_gradient, vote_gradient
 
 # Chosen on validation rows of some twenty tables of 200 to 40,000 rows.
-NUMBERS = 4  # for each input, or 1 when the inputs outnumber `OWN`
+NUMBERS = ((20, 4), (64, 3))  # for each of at most that many inputs; for more inputs, 1
 OWN = 64  # coordinates that each start as one input
 SHARED = 12  # further coordinates
 HIDDEN = 64
@@ -43,7 +43,7 @@ class Network:
     ) -> None:
         self.inputs, self.relevance = inputs, relevance.astype(np.float32)
         count = len(inputs)
-        self.numbers = NUMBERS if count <= OWN else 1
+        self.numbers = next((numbers for most, numbers in NUMBERS if count <= most), 1)
         self.starts = np.cumsum([0, *(len(source.basis) for source in inputs)], dtype=np.int32)
         bases = [sparse.csr_array(source.basis) for source in inputs]
         self.basis = sparse.block_diag(bases, "csr", np.float32)
