@@ -25,19 +25,20 @@ def forced(method):
         mock.patch.object(planner, "FEWEST_CLUSTERED", 16),
         mock.patch("lookalike.search.finders.clustered.cell_count", lambda rows: -(-rows // 16)),
         mock.patch.object(contents, "_SMALL_VALUES", 0),
-        mock.patch.object(segment.Segment, "_is_small", lambda *_: False),
+        mock.patch.object(segment.Segment, "_is_small", return_value=False),
+        mock.patch.object(segment, "_SMALL_SECONDS", 0),
     ):
         yield
 
 
 @contextmanager
 def instruction_set(chosen):
-    """Use this instruction set. One that the processor lacks runs with its instructions modelled."""
+    """Use this instruction set. If the processor lacks it, its instructions are modelled."""
     if chosen not in isa.available():
         chosen = chosen._replace(machine="", features=isa.available()[0].features)
     call = vectors.call if chosen in isa.available() else modelled
     with (
-        mock.patch.object(isa, "current", lambda: chosen),
+        mock.patch.object(isa, "current", return_value=chosen),
         mock.patch.object(product_screen, "call", call),
         mock.patch.object(grid_screens, "call", call),
     ):

@@ -14,6 +14,7 @@ from lookalike.kernels.screen import (
     Layout,
     Screen,
 )
+from lookalike.kernels.sweep import tile_shape
 from lookalike.kernels.vectors import (
     F32,
     F64,
@@ -78,7 +79,9 @@ def aimer(isa: Isa, screen: Screen, formula: Formula) -> Callable:
         reach = formula.reach(limit, layout.width.to(F64))
         reach = maximum(maximum(reach * factor, -LARGEST) * layout.scale, -LARGEST) + shift
         reach = clip(reach + abs(reach) * _OUTWARD, -_EVERYTHING, _EVERYTHING)
-        bar, eager = screen.aim(layout, record, reach)
+        bar, eager, *lead = screen.aim(layout, record, reach)
+        for total in lead:
+            (record + Header.FIRST_TOTALS).store(total.to(F32).splat(tile_shape(isa, screen)[1]))
         bar = minimum(bar + abs(bar) * _OUTWARD, HUGE)
         for word, mark in ((Header.BAR, bar), (Header.EAGER, eager), (Header.REACH, reach)):
             record[word] = select(reach < _EVERYTHING, mark, HUGE).to(F32)

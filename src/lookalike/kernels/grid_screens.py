@@ -56,9 +56,6 @@ class GridScreen(Screen):
         # By the triangle inequality, d(q̂, x̂) − r ≤ d(q, x) + e.
         return reach + record[Header.RESIDUAL].to(F64), reach - layout.typical
 
-    def first_total(self, record: Pointer, lanes: int) -> Value:
-        return constant(0, F32, lanes)
-
     def first_sum(self, isa: Isa, span: Pointer) -> Value:
         return constant(0, I8, isa.floats * self.slot)
 

@@ -6,6 +6,7 @@ The additions are those of `pairs.py`, in the same order, so the results have th
 import math
 from collections.abc import Callable
 from itertools import chain, product
+from typing import Any
 
 import numpy as np
 
@@ -37,35 +38,45 @@ def _panel_rows(isa: Isa) -> int:
     return _TILE_VECTORS * isa.doubles
 
 
+def panel_lines(width: Any) -> Any:
+    """A panel has a line for each column, up to a multiple of 16, and one for sums of squares."""
+    return ((width + (PARTIAL_SUMS - 1)) & -PARTIAL_SUMS) + 1
+
+
+def _line(first: Value, turn: Value, width: Value) -> Value:
+    """Where column `first + 16 · turn` lies. Lines are in the order in which they are added up."""
+    rank = (first & LANES - 1) * LANES + first // LANES
+    return rank * (panel_lines(width) // PARTIAL_SUMS) + turn
+
+
 def _sums(formula: Formula) -> list[Sum]:
     return list(chain(*formula.passes))
 
 
 @routine
 def packer(isa: Isa, formula: Formula, dtype: np.dtype) -> Callable:
-    """Lay the rows at `positions` out as float64 panels of (column, row).
+    """Lay the rows at `positions` out as float64 panels of (line, row).
 
-    A last column holds each row's sum of squares, if the formula uses it. The last row fills up
-    the last panel.
+    The last row fills up the last panel.
     """
     height, lanes = _panel_rows(isa), isa.doubles
 
     def pack(rows: Bytes, width: Int, positions: Ints, count: Int, panels: Doubles) -> None:
         for first in loop(0, count, height):
-            panel = panels + first * (width + 1)
+            panel = panels + first * panel_lines(width)
             for top in loop(0, height, lanes):
                 at = [positions[minimum(first + top + i, count - 1)].to(I64) for i in range(lanes)]
                 lines = [Row(rows + position * width * dtype.itemsize, dtype) for position in at]
                 for column, mask in strips(width, lanes):
                     square = _transposed([line.read(column, lanes, mask) for line in lines])
                     for j, values in enumerate(square):
-                        with when(column + j < width):
-                            (panel + (column + j) * height + top).store(values)
+                        line = _line((column + j) & PARTIAL_SUMS - 1, column // PARTIAL_SUMS, width)
+                        (panel + line * height + top).store(values)
             if ROW_SQUARES in _sums(formula):
                 tile = _Tile(isa, [panel], panel, width)
                 squares = tile.add_up(ROW_SQUARES, tile.pairs(constant(0, F64)))
                 for (_, x), total in zip(tile.cells, squares, strict=True):
-                    (panel + width * height + x).store(total)
+                    (panel + (panel_lines(width) - 1) * height + x).store(total)
 
     return pack
 
@@ -109,8 +120,10 @@ def tiler(isa: Isa, formula: Formula, one_query: bool) -> Callable:
                 tile = _Tile(isa, own, panels, width)
                 known[QUERY_SQUARES] = tile.add_up(QUERY_SQUARES, tile.pairs(parameter))
             for first in loop(0, row_count, _panel_rows(isa)):
-                tile = _Tile(isa, own, panels + first * (width + 1), width)
-                known[ROW_SQUARES] = [tile.rows(cell, width) for cell in tile.cells]
+                tile = _Tile(isa, own, panels + first * panel_lines(width), width)
+                known[ROW_SQUARES] = [
+                    tile.rows(cell, panel_lines(width) - 1) for cell in tile.cells
+                ]
                 scores = tile.score(formula, parameter, known)
                 for score in scores:
                     unusual.value |= ~(abs(score) < math.inf)
@@ -130,16 +143,16 @@ class _Tile:
         self.isa, self.queries, self.panel, self.width = isa, queries, panel, width
         self.cells = list(product(range(len(queries)), range(0, _panel_rows(isa), isa.doubles)))
 
-    def rows(self, cell: Cell, column: Value | int) -> Value:
-        return (self.panel + column * _panel_rows(self.isa) + cell[1]).load(self.isa.doubles)
+    def rows(self, cell: Cell, line: Value) -> Value:
+        return (self.panel + line * _panel_rows(self.isa) + cell[1]).load(self.isa.doubles)
 
-    def read(self, cell: Cell, column: Value | int) -> tuple[Value, Value]:
-        query = Row(self.queries[cell[0]], DOUBLE).read(column)
-        return query.splat(self.isa.doubles), self.rows(cell, column)
+    def read(self, cell: Cell, first: Value, turn: Value) -> tuple[Value, Value]:
+        query = Row(self.queries[cell[0]], DOUBLE).read(first + turn * PARTIAL_SUMS)
+        return query.splat(self.isa.doubles), self.rows(cell, _line(first, turn, self.width))
 
     def pairs(self, parameter: Value) -> list[Pair]:
         def reader(cell: Cell) -> Callable:
-            return lambda column: self.read(cell, column)
+            return lambda column: self.read(cell, constant(column), constant(0))
 
         return [Pair([], parameter, self.width.to(F64), reader(cell)) for cell in self.cells]
 
@@ -155,14 +168,14 @@ class _Tile:
     def add_up(self, one: Sum, pairs: list[Pair]) -> list[Value]:
         zeros = [constant(0, F64, self.isa.doubles)] * len(self.cells)
 
-        def step(before: list[Value], column: Value) -> list[Value]:
-            cells = zip(before, self.cells, pairs, strict=True)
-            return [one.step(total, *self.read(cell, column), pair) for total, cell, pair in cells]
-
         def partial_sum(first: Value) -> list[Value]:
-            return _carried(
-                step(zeros, first), step, first + PARTIAL_SUMS, self.width, PARTIAL_SUMS
-            )
+            def step(before: list[Value], turn: Value) -> list[Value]:
+                values = (self.read(cell, first, turn) for cell in self.cells)
+                cells = zip(before, values, pairs, strict=True)
+                return [one.step(total, q, x, pair) for total, (q, x), pair in cells]
+
+            turns = (self.width - first + (PARTIAL_SUMS - 1)) // PARTIAL_SUMS
+            return _carried(step(zeros, constant(0)), step, constant(1), turns, 1)
 
         def add_partial(before: list[Value], first: Value) -> list[Value]:
             return list(map(one.merge, before, partial_sum(first)))

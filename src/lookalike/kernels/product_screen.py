@@ -40,7 +40,6 @@ from lookalike.kernels.vectors import (
     Variable,
     call,
     constant,
-    fma,
     loop,
     maximum,
     minimum,
@@ -78,24 +77,23 @@ class ProductScreen(Screen):
     def encode_row(
         self, layout: Layout, point: Pointer, codes: Pointer, terms: Pointer
     ) -> tuple[Value, Value]:
-        needed = Variable(constant(_SMALLEST_STEP, F32))
+        needs = _Needs()
         for start in loop(0, layout.padded_width, SPAN):
-            part = _Span(layout, point, start, SPAN)
-            least = part.least_step(127, _ROW_LANE_LENGTH) / layout.table[start // SPAN]
-            needed.value = maximum(least, needed.value)
-        step, sums = needed.value, _Sums()
+            needs.add(_Span(layout, point, start, SPAN), 1 / layout.table[start // SPAN])
+        step, sums = needs.least_step(127, _ROW_LANE_LENGTH), _Sums()
         spans = (layout.width + (SPAN - 1)) // SPAN
         for later in loop(0, spans):
             span = spans - 1 - later
             if self.early:
-                terms[(span + _ROW_TAILS) * PANEL] = sqrt(sums.coded.value).to(F32) / step
+                terms[(span + _ROW_TAILS) * PANEL] = sqrt(sums.coded.value.sum()) / step
             part = _Span(layout, point, span * SPAN, SPAN)
             part.quantise(step * layout.table[span], codes, 128, sums)
-        length, residual = sqrt(sums.coded.value), sums.residual(layout)
+        coded, residual = sums.coded.value.sum().to(F64), sums.residual(layout)
+        length = sqrt(coded)
         if self.dot:  # clipping changes a product, so a clipped row always passes
             base = select(length + residual < FAR / 2, constant(0, F64), -math.inf)
         else:
-            base = (sums.coded.value * (1 - _error(layout)) - residual * residual) * 0.5
+            base = (coded * (1 - _error(layout)) - residual * residual) * 0.5
         terms[_BASE * PANEL], terms[_ROW_STEP * PANEL] = base.to(F32), step
         return residual / step.to(F64), length / step.to(F64)
 
@@ -105,20 +103,21 @@ class ProductScreen(Screen):
         for later in loop(0, spans):
             span = spans - 1 - later
             part, terms = _Span(layout, point, span * size, size), span_terms(record, span)
+            needs = _Needs()
+            needs.add(part, constant(1, F32))
             # Two products of 255 and 64 fit in 16 bits, where the instruction would saturate.
-            least = part.least_step(64, _QUERY_LANE_LENGTH) if narrow else part.least_step(127)
-            step = maximum(least, _SMALLEST_STEP)
-            terms[_TAIL] = sqrt(sums.coded.value).to(F32)
+            step = needs.least_step(64, _QUERY_LANE_LENGTH) if narrow else needs.least_step(127)
+            terms[_TAIL] = sqrt(sums.coded.value.sum())
             terms[_STEP] = step * layout.table[span]
             # Rows are stored as code + 128, which this bias takes back out.
             bias = part.quantise(step, layout.query_codes(record), 0, sums).to(I32) * -128
             pairs = bias[::2] + bias[1::2]
             terms[_BIAS] = (pairs.to(I16) if narrow else pairs.sum()).view(F32)
         record[Header.RESIDUAL] = sums.residual(layout).to(F32)
-        record[Header.SQUARES] = sums.squares.value.to(F32)
-        record[Header.CODED_SQUARES] = sums.coded.value.to(F32)
+        record[Header.SQUARES] = sums.squares.value.sum()
+        record[Header.CODED_SQUARES] = sums.coded.value.sum()
 
-    def aim(self, layout: Layout, record: Pointer, reach: Value) -> tuple[Value, Value]:
+    def aim(self, layout: Layout, record: Pointer, reach: Value) -> tuple[Value, ...]:
         e, squares, coded = (
             record[word].to(F64) for word in (Header.RESIDUAL, Header.SQUARES, Header.CODED_SQUARES)
         )
@@ -132,11 +131,7 @@ class ProductScreen(Screen):
             t, own = select(is_far, far, near), select(is_far, squares, coded) * (1 - error)
             bar, likely = (t * t - own) * 0.5, (reach * reach - coded) * 0.5
         lead = lead * (1 + error) + sqrt(coded) * nu * error
-        record[Header.LEAD] = lead.to(F32)
-        return bar, likely - lead * layout.typical
-
-    def first_total(self, record: Pointer, lanes: int) -> Value:
-        return record[Header.LEAD].splat(lanes)
+        return bar, likely - lead * layout.typical, lead
 
     def first_sum(self, isa: Isa, span: Pointer) -> Value:
         if isa.signed_rows:
@@ -175,19 +170,43 @@ def _add_products(isa: Isa, sums: Value, rows: Value, query: Value) -> Value:
 
 
 def _error(layout: Layout) -> Value:
-    """Covers the float32 roundings in a gap, as a share of the terms that it adds up."""
-    return (layout.width.to(F64) / SPAN + 32) * 2.0**-22
+    """Covers the float32 roundings in a gap and in the lengths, as a share of what they add up."""
+    return (layout.width.to(F64) / PADDING + 64) * 2.0**-22
 
 
 class _Sums:
     """The squared lengths of a point, of what its codes stand for, and of the difference."""
 
     def __init__(self) -> None:
-        self.squares, self.coded, self.lost = (Variable(constant(0, F64)) for _ in range(3))
+        zeros = constant(0, F32, PADDING)
+        self.squares, self.coded, self.lost = (Variable(zeros) for _ in range(3))
 
     def residual(self, layout: Layout) -> Value:
-        lost = sqrt(self.lost.value) * _RESIDUAL_MARGIN
-        return lost + (sqrt(self.coded.value) + lost) * layout.drift + _SMALLEST_STEP * 2.0**-10
+        lost, length = (sqrt(each.value.sum()).to(F64) for each in (self.lost, self.coded))
+        lost *= _RESIDUAL_MARGIN
+        return lost + (length + lost) * layout.drift + _SMALLEST_STEP * 2.0**-10
+
+
+class _Needs:
+    """The largest value and the longest 16-bit lane of some spans, which a step must allow for."""
+
+    def __init__(self) -> None:
+        self.largest, self.squares = (Variable(constant(0, F32, lanes)) for lanes in (8, 2))
+
+    def add(self, span: "_Span", gain: Value) -> None:
+        largest, squares = (Variable(constant(0, F32, PADDING)) for _ in range(2))
+        for column in loop(span.start, span.stop, PADDING):
+            values = (span.point + column).load(PADDING)
+            largest.value = maximum(abs(values), largest.value)
+            squares.value = multiply_add(values, values, squares.value)
+        four = squares.value.sum(4)
+        self.largest.value = maximum(largest.value.fold(maximum, 8) * gain, self.largest.value)
+        self.squares.value = maximum((four[::2] + four[1::2]) * (gain * gain), self.squares.value)
+
+    def least_step(self, largest_code: float, lane_length: float = math.inf) -> Value:
+        for_value = self.largest.value.fold(maximum) * (1 / largest_code)
+        for_lane = sqrt(self.squares.value.fold(maximum)) * (1 / (lane_length - _ROUNDING))
+        return maximum(maximum(for_value, for_lane), _SMALLEST_STEP)
 
 
 class _Span:
@@ -196,33 +215,19 @@ class _Span:
     def __init__(self, layout: Layout, point: Pointer, start: Value, size: int) -> None:
         self.point, self.start, self.stop = point, start, minimum(start + size, layout.padded_width)
 
-    def least_step(self, largest_code: float, lane_length: float | None = None) -> Value:
-        largest, squares = (Variable(constant(0, F32, PADDING)) for _ in range(2))
-        for column in loop(self.start, self.stop, PADDING):
-            values = (self.point + column).load(PADDING)
-            largest.value = maximum(abs(values), largest.value)
-            squares.value = multiply_add(values, values, squares.value)
-        step = largest.value.fold(maximum) * (1 / largest_code)
-        if lane_length is None:
-            return step
-        four = squares.value.sum(4)
-        longest = sqrt((four[::2] + four[1::2]).fold(maximum))
-        return maximum(step, longest * (1 / (lane_length - _ROUNDING)))
-
     def quantise(self, step: Value, codes: Pointer, shift: int, sums: _Sums) -> Value:
         """Write code + shift for each column. Returns the codes' sums by column mod 4."""
-        total, squares, coded, lost = (Variable(constant(0, F32, PADDING)) for _ in range(4))
-        inverse = 1 / step
+        total, inverse = Variable(constant(0, F32, PADDING)), 1 / step
         for column in loop(self.start, self.stop, PADDING):
             values = (self.point + column).load(PADDING)
             code = nearest_whole(values * inverse)
             (codes + column).store(code.to(I32).to(I8) ^ -shift)
-            difference = fma(-code, step, values)
             total.value += code
-            squares.value = multiply_add(values, values, squares.value)
-            coded.value = multiply_add(code, code, coded.value)
-            lost.value = multiply_add(difference, difference, lost.value)
-        sums.squares.value += squares.value.sum().to(F64)
-        sums.coded.value += coded.value.sum().to(F64) * (step.to(F64) * step.to(F64))
-        sums.lost.value += lost.value.sum().to(F64)
+            coded = code * step
+            for sum_, part in (
+                (sums.squares, values),
+                (sums.coded, coded),
+                (sums.lost, values - coded),
+            ):
+                sum_.value = multiply_add(part, part, sum_.value)
         return total.value.sum(4)

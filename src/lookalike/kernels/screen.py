@@ -30,15 +30,15 @@ class Header(IntEnum):
     BAR = 0
     EAGER = 1  # a row with a gap under this probably improves the result: score it at once
     REACH = 2  # the limit, as a distance between points
-    LEAD = 3
     RESIDUAL = 4
     SQUARES = 5
     CODED_SQUARES = 6
     NEED = 7  # a row nearer than this to its cell's centre is out of reach
     FACTOR = 8  # two float64s: reach between points = reach · factor · scale + shift
     SHIFT = 10
-    TOTALS = 16  # one for each row of a tile, between spans
-    END = 16 + MOST_TILE_ROWS
+    FIRST_TOTALS = 16  # one for each row of a tile: zeros, unless aiming sets them
+    TOTALS = 16 + MOST_TILE_ROWS  # the same, between spans
+    END = 16 + 2 * MOST_TILE_ROWS
 
 
 SPAN_WORDS = 3
@@ -128,11 +128,8 @@ class Screen(ABC):
     def encode_query(self, isa: Isa, layout: Layout, point: Pointer, record: Pointer) -> None: ...
 
     @abstractmethod
-    def aim(self, layout: Layout, record: Pointer, reach: Value) -> tuple[Value, Value]:
-        """The bar and the eager mark, in float64, for rows within `reach` of the query."""
-
-    @abstractmethod
-    def first_total(self, record: Pointer, lanes: int) -> Value: ...
+    def aim(self, layout: Layout, record: Pointer, reach: Value) -> tuple[Value, ...]:
+        """The bar, the eager mark and perhaps the first total, in float64, for this reach."""
 
     @abstractmethod
     def first_sum(self, isa: Isa, span: Pointer) -> Value: ...

@@ -33,6 +33,7 @@ from lookalike.kernels.vectors import (
     count_of,
     give,
     loop,
+    maximum,
     minimum,
     opaque,
     repeat,
@@ -71,12 +72,10 @@ def sweeper(isa: Isa, screen: Screen, queries: int, one_span: bool) -> Callable:
         for first in loop(start, stop, tile_shape(isa, screen)[1]):
             rows = _Rows(isa, screen, layout, first)
             if one_span:
-                totals = rows.add_span(own, constant(0), rows.first_totals)
+                totals = rows.add_span(own, constant(0))
             else:
-                for record in own:
-                    rows.keep(record, rows.first_totals(record))
                 for span in loop(0, last + 1):
-                    for record, total in zip(own, rows.add_span(own, span, rows.kept), strict=True):
+                    for record, total in zip(own, rows.add_span(own, span), strict=True):
                         rows.keep(record, total)
                 totals = [rows.kept(record) for record in own]
             passes = [rows.passes(*query, last) for query in zip(own, totals, strict=True)]
@@ -107,14 +106,20 @@ def sifter(isa: Isa, screen: Screen, queries: int) -> Callable:
         layout = Layout(fields)
         last, spare = (layout.width - 1) // screen.span(isa), chosen[count]
         alive, stays = (scratch(I32, SIFTED_QUERIES + 8) for _ in range(2))
+        most_need = Variable(constant(0, F32))
+        for at in loop(0, count):
+            need = _record(layout, records, chosen[at])[Header.NEED]
+            most_need.value = maximum(need, most_need.value)
         for first in loop(start, stop, height):
-            rows, left = _Rows(isa, screen, layout, first), Variable(constant(0))
+            rows, left = _Rows(isa, screen, layout, first), Variable(count)
             radius = layout.radii[(minimum(first + height, stop) - 1) // PANEL * layout.has_radii]
-            for at in loop(0, count):
-                record = _record(layout, records, chosen[at])
-                rows.keep(record, rows.first_totals(record))
-                alive[left.value] = chosen[at]
-                left.value += count_of(record[Header.NEED] <= radius)
+            alive.store(chosen.load(SIFTED_QUERIES + 4))
+            with when(most_need.value > radius):
+                left.value = constant(0)
+                for at in loop(0, count):
+                    need = _record(layout, records, chosen[at])[Header.NEED]
+                    alive[left.value] = chosen[at]
+                    left.value += count_of(need <= radius)
             span = Variable(constant(0))
             for _ in repeat(lambda: (span.value <= last) & (left.value > 0)):  # noqa: B023
                 before = left.value
@@ -122,7 +127,7 @@ def sifter(isa: Isa, screen: Screen, queries: int) -> Callable:
                     alive[before + q] = spare
                 for top in loop(0, before, queries):
                     own = [_record(layout, records, alive[top + q]) for q in range(queries)]
-                    for q, total in enumerate(rows.add_span(own, span.value, rows.kept)):
+                    for q, total in enumerate(rows.add_span(own, span.value)):
                         rows.keep(own[q], total)
                         stays[top + q] = rows.passes(own[q], total, span.value).bitmask().to(I32)
                 left.value = constant(0)
@@ -157,20 +162,16 @@ class _Rows:
         self.codes = [layout.panel_codes(at, screen.slot) + x * screen.slot for at, x in places]
         self.terms = [layout.panel_terms(at) + x for at, x in places]
 
-    def first_totals(self, record: Pointer) -> Totals:
-        return [self.screen.first_total(record, self.isa.floats) for _ in self.offsets]
-
     def keep(self, record: Pointer, totals: Totals) -> None:
         """Between spans the totals wait in the query's record, since sums need the registers."""
         for x, total in zip(self.offsets, totals, strict=True):
             (record + (Header.TOTALS + x)).store(total)
 
-    def kept(self, record: Pointer) -> Totals:
-        return [(record + (Header.TOTALS + x)).load(self.isa.floats) for x in self.offsets]
+    def kept(self, record: Pointer, word: Value | int = Header.TOTALS) -> Totals:
+        return [(record + word + x).load(self.isa.floats) for x in self.offsets]
 
-    def add_span(
-        self, records: list[Pointer], span: Value, before: Callable[[Pointer], Totals]
-    ) -> list[Totals]:
+    def add_span(self, records: list[Pointer], span: Value) -> list[Totals]:
+        before = select(span > 0, constant(Header.TOTALS), Header.FIRST_TOTALS)
         isa, screen, layout, span = self.isa, self.screen, self.layout, opaque(span)
         word, groups = ir.IntType(8 * screen.slot), screen.span(isa) // screen.slot
         terms = [span_terms(record, span) for record in records]
@@ -185,7 +186,10 @@ class _Rows:
                 for sum_, codes in zip(line, rows, strict=True):
                     sum_.value = screen.step(isa, layout, sum_.value, codes, query)
         return [
-            [screen.fold(isa, a, b.value, own) for a, b in zip(before(record), line, strict=True)]
+            [
+                screen.fold(isa, a, b.value, own)
+                for a, b in zip(self.kept(record, before), line, strict=True)
+            ]
             for record, line, own in zip(records, sums, terms, strict=True)
         ]
 

@@ -70,9 +70,8 @@ def _select(items: np.ndarray, spare: np.ndarray, middle: int) -> None:
     seed, start, stop = middle, 0, len(items)
     while start < middle < stop and stop - start > len(items) // _CLOSE_ENOUGH:
         some = items[start:stop]
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        a = some[((seed >> 43) & 0xFFFFF) * len(some) >> 20]
-        b = some[((seed >> 23) & 0xFFFFF) * len(some) >> 20]
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF  # signed overflow is undefined in Numba
+        a, b = some[seed * len(some) >> 31], some[(seed & 0xFFFF) * len(some) >> 16]
         c = some[len(some) // 2]
         low, high = min(a, b), max(a, b)
         quarter = 4 * (middle - start) // len(some)  # aim the pivot at where the cut lies

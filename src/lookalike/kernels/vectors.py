@@ -141,11 +141,11 @@ Operand = Value | float
 def constant(number: float | Sequence[float], element: ir.Type = I64, lanes: int = 1) -> Value:
     if isinstance(number, Sequence):
         return Value(ir.VectorType(element, len(number))(list(number)))
-    return constant([number] * lanes, element) if lanes > 1 else Value(element(number))
+    return constant([number] * lanes, element) if lanes > 1 else Value(element(+number))
 
 
 def _value(operand: Operand, element: ir.Type = I64) -> Value:
-    return operand if isinstance(operand, Value) else constant(+operand, element)
+    return operand if isinstance(operand, Value) else constant(operand, element)
 
 
 def _matched(*operands: Operand) -> list[Value]:

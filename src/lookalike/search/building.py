@@ -58,8 +58,7 @@ def prepare(
         method = choose(shape).method
         if method != "direct":
             sample = sample or Sample(metric, rows, near)
-            shape = shape._replace(dimension=sample.dimension)
-            method = choose(shape).method
+            method, shape, _, _ = choose(shape._replace(dimension=sample.dimension))
         if method == "direct" or not sample:
             finders.append(Direct(metric, shape, rows.dtype, near))
             break
@@ -76,7 +75,7 @@ def _distinct(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first position of each distinct row, and each position's next twin."""
     words = rows.view(np.uint8)
     words = frozen(words.view(np.int32) if words.shape[1] % 4 == 0 else words)
-    salts = np.random.default_rng(0).integers(2**62, size=words.shape[1]) * 2 + 1
+    salts = np.random.default_rng(0).integers(2**64, size=words.shape[1] + 1, dtype=np.uint64) | 1
     table = np.full(1 << (len(rows) * 3 // 2).bit_length(), -1, np.int32)
     twins = np.empty(len(rows), np.int32)
     link_twins(words, salts, table, twins)

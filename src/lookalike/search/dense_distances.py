@@ -6,7 +6,7 @@ import numpy as np
 
 from lookalike.kernels import isa
 from lookalike.kernels.jit import aligned
-from lookalike.kernels.matrix import MOST_PANEL_ROWS, packer, tiler
+from lookalike.kernels.matrix import MOST_PANEL_ROWS, packer, panel_lines, tiler
 from lookalike.kernels.pairs import paired
 from lookalike.search import threads
 from lookalike.search.metrics import Metric
@@ -73,7 +73,7 @@ def block_rows(width: int, most: int) -> int:
 
 
 def new_panels(rows: int, width: int) -> np.ndarray:
-    return aligned(np.empty, (rows, width + 1), np.float64)
+    return aligned(np.empty, (rows, panel_lines(width)), np.float64)
 
 
 def _rescue(metric: Metric, queries: np.ndarray, rows: np.ndarray, corner: np.ndarray) -> None:

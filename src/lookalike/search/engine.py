@@ -59,7 +59,10 @@ def _make(
     workers = threads.threads_for(visit.each * (count + 2 * finder.shares_rows))
     groups = min(workers, max(count // _FEWEST_QUERIES, 1)) if finder.shares_rows else workers
     shares = workers // groups if finder.shares_rows else 1
-    most = min(finder.most_queries, max(_WORKING_BYTES // (workers * finder.bytes_each()), 1))
+    most = min(
+        finder.most_queries,
+        max(_WORKING_BYTES // (workers * (finder.bytes_each() + 8 * collector.k)), 1),
+    )
     size = -(-count // (-(-count // (most * groups)) * groups))
 
     def find(selection: Selection, share: Share) -> Callable[[Sink], threads.Task]:
@@ -74,7 +77,7 @@ def _make(
             and isinstance(collector, Nearest)
             and guessing.pays(finder, collector, selection)
         ):
-            yield from guessing.fill(collector, selection, find)
+            yield from guessing.fill(finder, collector, selection, find)
         else:
             yield from collector.fill(selection, shares == 1, find(selection, share))
 

@@ -14,21 +14,26 @@ from lookalike.search.threads import Task
 
 _SAMPLE = Share(0, 16)
 _LEAST_K = 48
-_LEAST_ROWS = 16384
+_LEAST_ROWS = 8192
 _SAFETY = 3  # standard deviations
 
 
 def pays(finder: Finder, collector: Nearest, selection: slice) -> bool:
     k = collector.k
-    large = finder.samples and k >= _LEAST_K and finder.shape.rows >= max(8 * k, _LEAST_ROWS)
+    large = k >= _LEAST_K and finder.shape.rows >= max(8 * k, _LEAST_ROWS)
     # Starting over would lose whatever another finder has found.
-    return large and bool((collector.rows[selection] == NO_ROW).all())
+    return (
+        large and finder.sampled(_SAMPLE) > 0 and bool((collector.rows[selection] == NO_ROW).all())
+    )
 
 
 def fill(
-    collector: Nearest, selection: slice, find: Callable[[Selection, Share], Callable[[Sink], Task]]
+    finder: Finder,
+    collector: Nearest,
+    selection: slice,
+    find: Callable[[Selection, Share], Callable[[Sink], Task]],
 ) -> Task:
-    expected = collector.k / _SAMPLE.count
+    expected = collector.k * finder.sampled(_SAMPLE)
     rank = math.ceil(expected + _SAFETY * math.sqrt(expected) + 1)
     pilot = Nearest(rank, collector.own_rows[selection])
     yield from _uncounted(pilot.fill(slice(None), True, find(selection, _SAMPLE)))

@@ -74,8 +74,8 @@ def estimate(method: Method, metric: Metric, shape: Shape, k: float) -> Plan:
 
 def direct(metric: Metric, shape: Shape, k: float) -> Plan:
     """In tiles. Packing the rows for them takes about as long as two queries."""
-    pair = 1.3 + metric.score_cost * shape.width * (0.55 if metric.score_cost < 1 else 1)
-    each = shape.rows * pair + _entrants(shape, k) * 20
+    pair = 1.7 + metric.score_cost * shape.width * (0.8 if metric.score_cost < 1 else 1)
+    each = shape.rows * pair + _entrants(shape, k) * 25
     return Plan("direct", shape, 2 * shape.rows * pair * NS, each * NS)
 
 
@@ -96,8 +96,8 @@ def _entrants(shape: Shape, k: float) -> float:
 def _scan(metric: Metric, shape: Shape, k: float, share: float = 1) -> Plan:
     rows, width = shape.rows, shape.width
     sweep = share * rows * (0.11 + metric.screen_cost * width)
-    each = 400 + 5 * width + sweep + _entrants(shape, k) * (45 + 2 * _score(metric, shape))
-    return Plan("scan", shape, LEAST_BUILD + rows * (40 + 0.6 * width) * NS, each * NS)
+    each = 400 + 5 * width + sweep + _entrants(shape, k) * (30 + 1.7 * _score(metric, shape))
+    return Plan("scan", shape, LEAST_BUILD + rows * (45 + width) * NS, each * NS)
 
 
 def _clustered(metric: Metric, shape: Shape, k: float) -> Plan:

@@ -27,7 +27,6 @@ class Finder(ABC):
 
     method: ClassVar[planner.Method]
     shares_rows = True  # it can divide its rows among threads
-    samples = False  # its rows come in no useful order, so a share of them is a fair sample
     most_queries = 1024  # in one call, which is as many as stay in cache
     overhead = 60e-6  # seconds of Python in one call
 
@@ -40,6 +39,10 @@ class Finder(ABC):
     def bytes_each(self) -> int:
         """The working memory for one query."""
         return 16 * self.shape.width
+
+    def sampled(self, share: Share) -> float:
+        """The fraction of the rows in a share, if that is a fair sample of them; or else 0."""
+        return 0
 
     @abstractmethod
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:

@@ -31,7 +31,6 @@ _LLOYD_STEPS = 5
 
 class ClusteredScan(Scan):
     method = "clustered scan"
-    samples = False
     overhead = 150e-6
 
     def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:

@@ -19,7 +19,7 @@ from lookalike.search.placement import Placement, placement
 from lookalike.search.sampling import unit_factors
 from lookalike.storage import Record
 
-_POINT_BYTES = 2**17  # of points that are encoded while they are still in cache
+_POINT_BYTES = 3 * 2**17  # of points that are encoded while they are still in cache
 _NO_RADII = frozen(np.full(1, np.inf, np.float32))
 
 

@@ -18,7 +18,7 @@ from lookalike.storage import Record
 
 _ALL = frozen(np.empty(0, np.int32))
 _NO_PANELS = np.empty((0, 0))
-_NARROW = 8  # columns; with more, packing the rows for one or two queries does not pay
+_TILED_WIDTH = 8  # packing pays from one query for each so many columns, and always from eight
 _TILED_QUERIES = 8  # at a time, so that their scores stay in the first-level cache
 
 
@@ -47,7 +47,7 @@ class Direct(Finder):
         width, formula = self.shape.width, self.metric.formula
         block = block_rows(width, QUEUE)
         scores = np.empty((min(queries, _TILED_QUERIES), block))
-        if queries < 3 and width > _NARROW:
+        if queries * _TILED_WIDTH < min(width, 64):
             return Tiles(0, 0, _NO_PANELS, scores)
         pack = packer(isa.current(), formula, self.dtype)
         score = tiler(isa.current(), formula, queries < 3)

@@ -29,13 +29,12 @@ _WORTH_WAITING = 5  # nanoseconds of arithmetic in a score, below which waiting 
 
 class Scan(Finder):
     method = "scan"
-    samples = True
 
     def __init__(self, shape: Shape, book: CodeBook) -> None:
         middle = book.screen.top / 2 if isinstance(book.screen, GridScreen) else 0
         super().__init__(book.metric, shape, book.placed.centre(middle))
         self.book, slots = book, len(book.order)
-        rows = min(_BLOCK_BYTES // shape.width, max(slots // 64, 1024))  # many, for fair samples
+        rows = min(_BLOCK_BYTES // shape.width, max(slots // 64, 512))  # many, for fair samples
         block = max(rows // MOST_TILE_ROWS, 1) * MOST_TILE_ROWS
         self.starts = frozen(np.append(np.arange(0, slots, block), slots))
 
@@ -48,6 +47,10 @@ class Scan(Finder):
 
     def bytes_each(self) -> int:
         return 26 * self.shape.width + 512 + 8 * MOST_WAITING
+
+    def sampled(self, share: Share) -> float:
+        sizes = np.diff(self.starts)
+        return 0 if self.book.rotation else sizes[share.number :: share.count].sum() / sizes.sum()
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue = new_queue(as_doubles(queries))
