@@ -80,7 +80,7 @@ class Batch:
         """A number or a date as float64, with NaN for a gap."""
         value = self.values[name]
         if not period:
-            self.columns.landmarks[name] += landmarks
+            self.columns.landmarks[name].extend(landmarks)
         if value.dtype == INT:
             seconds = value % period if period else value
             return where(value.equals(NO_DATE), np.nan, seconds.cast(DOUBLE))

@@ -20,7 +20,7 @@ from lookalike.search.inputs import checked_k, is_sparse
 
 # Measured on letter, word2vec and MiniLM vectors, in onnxruntime on two cores.
 PART_ROWS, PART_CELLS = 2**17, 2**24  # the most in one matrix product
-BOUND_CELLS = 2**22  # queries × rows at a time
+BOUND_CELLS = 2**20  # queries × rows that stay in the cache
 SCORED_CELLS = 2**17  # pairs × columns at a time
 MOST_QUERIES = 256
 GROUP = 32  # rows whose least bound stands for them all
@@ -53,7 +53,9 @@ class Search:
         """How many queries may go to `nearest` at a time."""
         rows = self.parts[0].count
         scored = min(_candidates(k), rows) * self.width
-        return max(min(BOUND_CELLS // rows, 8 * SCORED_CELLS // scored, MOST_QUERIES), 1)
+        # Wide rows cost more to read than their bounds do, so more queries share each reading.
+        wanted = max(BOUND_CELLS // rows, self.width)
+        return max(min(wanted, 8 * SCORED_CELLS // scored, MOST_QUERIES), 1)
 
     def nearest(self, queries: Value, k: int) -> Sequence[Value]:
         """The (queries, k) distances and places."""
