@@ -19,7 +19,7 @@ class Stream:
         columns: Sequence[str] | None = None,
         usual: Sequence[str] = (),
     ) -> None:
-        self.name, self._given = name, None
+        self._given = None
         if files.is_files(source):
             source = files.RowFiles(source, columns, usual)
         elif isinstance(source, Iterator) or _is_list_of_batches(source):
