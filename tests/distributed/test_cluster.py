@@ -122,6 +122,13 @@ def test_a_model_scores_a_folder_as_it_does_each_file(client, tmp_path):
         list(score_files(model, tmp_path))
 
 
+def test_a_client_without_the_key_is_turned_away(client):
+    from distributed import Client
+
+    with pytest.raises(OSError, match="(?i)connect|closed"):
+        Client(client.scheduler.address.replace("tls:", "tcp:"), timeout=0.3, set_as_default=False)
+
+
 def test_a_worker_is_killed_during_the_search(client, tmp_path, monkeypatch):
     np.save(tmp_path / "rows.npy", ROWS)
     indexes = ShardedIndex(tmp_path / "rows.npy"), ShardedIndex(da.from_array(ROWS, chunks=300))

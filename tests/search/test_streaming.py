@@ -149,10 +149,10 @@ def test_rows_are_read_without_their_surroundings_during_a_search(tmp_path, monk
         return 1024 * sum(size for size, names in flags if "rr" in names.split())
 
     monkeypatch.setattr(paging, "_LEAST_BYTES", 1)
-    monkeypatch.setattr(paging, "_SEEK_BYTES", 2**12)
+    monkeypatch.setattr(paging, "_SEEK_BYTES", 2**16)
     rows, seen = np.random.default_rng(0).normal(size=(6000, 256)), []
     index = la.Index.build(rows, tmp_path / "index", part_rows=3000)
-    for queries in (rows[:1], rows[:1000]):
+    for queries in (rows[:1], rows[:200]):
         index.search(queries, 1, progress=lambda *_: seen.append(scattered_bytes()))
     assert rows.nbytes <= seen[0] <= rows.nbytes + 4 * mmap.PAGESIZE
     assert seen[-1] == 0  # so many queries read most pages anyway

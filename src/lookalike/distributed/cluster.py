@@ -17,13 +17,16 @@ from lookalike.search import get_threads
 
 LOOPBACK = "127.0.0.1"
 
+# A terminal sends Ctrl-C to the workers too. They are to wait for the caller to stop them.
+_IGNORE_CTRL_C = "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"
+
 
 @contextmanager
 def connect(scheduler: str | None = None, workers: int | None = None) -> Iterator[Client]:
     """A client for the scheduler at an address, or for so many worker processes on this machine.
 
-    A local cluster shares the cores among its workers, listens on loopback only, has no
-    dashboard, and stops with the block.
+    A local cluster shares the cores among its workers, listens on loopback only, admits only this
+    process's TLS key, has no dashboard, and stops with the block.
     """
     if (scheduler is None) == (workers is None):
         raise ValueError("give either a scheduler's address or a number of workers")
@@ -39,9 +42,11 @@ def _local_cluster(workers: int) -> LocalCluster:
         n_workers=workers,
         threads_per_worker=max(get_threads() // workers, 1),
         host=LOOPBACK,
+        security=True,  # whoever reaches a scheduler can run code, so keep out other local users
         dashboard_address=None,
         # Dask's health checks are served even without a dashboard.
         scheduler_kwargs={"dashboard_address": f"{LOOPBACK}:0"},
+        preload=[_IGNORE_CTRL_C],
         memory_limit=0,  # Dask would count a mapped index's pages, which the system can take back
         silence_logs=logging.CRITICAL,  # a task's error is raised in the caller
     )

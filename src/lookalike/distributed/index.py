@@ -12,7 +12,7 @@ from lookalike.distributed.cluster import current, in_order, result, run, shared
 from lookalike.distributed.sources import lay_out
 from lookalike.progress import Progress, track
 from lookalike.search import inputs
-from lookalike.search.contents import Contents, checked_mask, checked_radii, joined_lists
+from lookalike.search.contents import USUAL_K, Contents, checked_mask, checked_radii, joined_lists
 from lookalike.search.index import as_numbers, per_query
 from lookalike.search.metrics import resolve
 
@@ -54,10 +54,11 @@ class ShardedIndex:
             raise ValueError(f"the number of shards must be at least 1, not {shards}")
         self.client = current(client)
         given = {"metric": metric, "p": p, "eps": eps}
-        options = {name: value for name, value in given.items() if value is not None}
-        options, self.width, self.columns, self._numbers, self._futures = lay_out(
-            self.client, rows, options, columns, shards
-        )
+        options: dict[str, Any] = {
+            name: value for name, value in given.items() if value is not None
+        }
+        layout = lay_out(self.client, rows, options, columns, shards)
+        options, self.width, self.columns, self._numbers, self._futures, self.is_mapped = layout
         chosen = resolve(options["metric"], options.get("p"), options.get("eps", 0))
         self.metric, self.p, self.next_number = chosen.name, chosen.p, self._numbers[-1].stop
         self._empty = Contents(chosen, self.width, False, (), 0)
@@ -88,8 +89,15 @@ class ShardedIndex:
 
     @property
     def row_numbers(self) -> np.ndarray:
-        futures = [run(self.client, shards.row_numbers, shard) for shard in self._shards]
-        return np.concatenate([result(future) for future in futures])
+        return np.concatenate(self._from_each(shards.row_numbers))
+
+    def plan(self, k: int = USUAL_K) -> str:
+        """How the rows are searched, a line for each group of them."""
+        return "\n".join(self._from_each(shards.plan, k))
+
+    def _from_each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        futures = [run(self.client, function, shard, *arguments) for shard in self._shards]
+        return [result(future) for future in futures]
 
     def take(self, row_numbers: Any) -> np.ndarray:
         """The rows with these numbers."""

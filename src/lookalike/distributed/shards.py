@@ -58,7 +58,11 @@ def read_and_build(source: files.RowFiles, numbers: range, options: dict[str, An
 
 def size(shard: Shard, where: np.ndarray | None = None) -> int:
     """How many rows can be found."""
-    return len(shard.index) if where is None else np.count_nonzero(where[shard.index.row_numbers])
+    return len(shard.index) if where is None else int(where[shard.index.row_numbers].sum())
+
+
+def plan(shard: Shard, k: int) -> str:
+    return shard.index.plan(k)
 
 
 def row_numbers(shard: Shard) -> np.ndarray:

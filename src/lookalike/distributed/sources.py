@@ -25,6 +25,7 @@ class Layout(NamedTuple):
     columns: list[str] | None
     numbers: list[range]  # each shard's
     futures: list[Future]
+    is_mapped: bool = False  # from an index file
 
 
 class _Saved(NamedTuple):
@@ -117,4 +118,4 @@ def _of_saved(
         run(client, shards.MappedShard, saved.path, saved.stamp, *both, near=next(homes))
         for both in zip(places, numbers, strict=True)
     ]
-    return Layout(saved.options, saved.width, saved.columns, numbers, futures)
+    return Layout(saved.options, saved.width, saved.columns, numbers, futures, is_mapped=True)
