@@ -141,7 +141,7 @@ def test_users_text_is_inert():
     ("arguments", "message"),
     [
         ("search nowhere.csv", "nowhere.csv: No such file"),
-        ("search .", "directory"),
+        ("search .", "the folder"),
         ("search rows.npy --row 50", "no row 50 among the 50"),
         ("search rows.npy --row 99999999999999999999", "no row"),
         ("search rows.npy -k 50", "k is 50, and each row has 49 others"),

@@ -3,22 +3,20 @@
 from collections.abc import Generator, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from lookalike.cli.options import Reading
 from lookalike.cli.output import TERMINAL_ROWS, note
-from lookalike.cli.rows import engine, is_array, load_array
+from lookalike.cli.rows import Searchable, engine
 from lookalike.cli.terminal import show
+from lookalike.models import TableIndex
 from lookalike.models.neighbours import neighbour_lines, own_neighbours
 from lookalike.progress import track
-from lookalike.search import Index
+from lookalike.search import files
 from lookalike.tables import read_batches
-
-if TYPE_CHECKING:
-    from lookalike.models import TableIndex
 
 USUAL_K = 10
 BATCH_CELLS = 4_000_000  # of a batch's result
@@ -33,44 +31,45 @@ class Question(NamedTuple):
     k: int | None
     brief: bool
     reading: Reading
+    columns: list[str] | None  # that hold the vectors in Parquet files
 
-    def neighbours(self, index: "Index | TableIndex") -> int:
+    def neighbours(self, index: Searchable) -> int:
         """Unless k was asked for, a table of few rows gives all that it has."""
         return self.k or max(1, min(USUAL_K, len(index) - (self.queries is None)))
 
 
 def answers(
-    index: "Index | TableIndex", question: Question, batch: int | None = None
+    index: Searchable, question: Question, batch: int | None = None
 ) -> Generator[pl.DataFrame, None, None]:
     """The result in pieces, each for `batch` queries, so that memory stays bounded."""
     k = question.neighbours(index)
-    width = 4 if isinstance(index, Index) or question.brief else 4 + 2 * index.rows.width
+    width = 4 + 2 * index.rows.width if isinstance(index, TableIndex) and not question.brief else 4
     batch = batch or max(1, min(MOST_BATCH_QUERIES, BATCH_CELLS // (k * width)))
     if question.queries is None:
         yield from _for_own_rows(index, question, k, batch)
         return
     start = 0
-    for queries in _batches(index, question.queries, question.reading, batch):
+    for queries in _batches(index, question.queries, question, batch):
         with _counting_from(start):
-            if isinstance(index, Index):
-                lines = neighbour_lines(np.arange(len(queries)), *index.search(queries, k))
-            else:
+            if isinstance(index, TableIndex):
                 lines = index.search(queries, k, brief=question.brief)
+            else:
+                lines = neighbour_lines(np.arange(len(queries)), *index.search(queries, k))
         yield lines.with_columns(pl.col("query") + start)
         start += len(queries)
 
 
-def show_answers(index: "Index | TableIndex", question: Question) -> None:
+def show_answers(index: Searchable, question: Question) -> None:
     """Print the first queries' neighbours, each group below the query's own row."""
     k = question.neighbours(index)
-    count = (
-        TERMINAL_ROWS // k if isinstance(index, Index) else min(TERMINAL_ROWS // k, SHOWN_QUERIES)
+    count = min(
+        TERMINAL_ROWS // k, SHOWN_QUERIES if isinstance(index, TableIndex) else TERMINAL_ROWS
     )
     count = max(count, 1, len(question.rows) + len(question.ids))
     with closing(answers(index, question, count + 1)) as pieces:
         lines = next(pieces)
     shown = lines.head(count * k)
-    if isinstance(index, Index) or lines.width == 4:
+    if not isinstance(index, TableIndex) or lines.width == 4:
         show(shown)
     else:
         for group in shown.iter_slices(k):
@@ -98,36 +97,41 @@ def _show_group(lines: pl.DataFrame, names: list[str]) -> None:
 
 
 def _for_own_rows(
-    index: "Index | TableIndex", question: Question, k: int, batch: int
+    index: Searchable, question: Question, k: int, batch: int
 ) -> Iterator[pl.DataFrame]:
     named: list[int] = []
     if question.ids:
-        if isinstance(index, Index):
+        if not isinstance(index, TableIndex):
             raise ValueError("--like needs a table with an --id column. Vectors take --row.")
         named = index.rows_named(question.ids)
     rows = [*question.rows, *named] or engine(index).row_numbers
     with track(True, "Searching", len(rows)) as advance:
         for start in range(0, len(rows), batch):
             some = rows[start : start + batch]
-            if isinstance(index, Index):
-                yield own_neighbours(index, some, k)
-            else:
+            if isinstance(index, TableIndex):
                 yield index.search_rows(some, k, brief=question.brief)
+            else:
+                yield own_neighbours(index, some, k)
             advance(len(some))
 
 
 def _batches(
-    index: "Index | TableIndex", path: Path, reading: Reading, batch: int
+    index: Searchable, path: Path, question: Question, batch: int
 ) -> Iterator[np.ndarray | pl.DataFrame]:
-    if not is_array(path):
-        options = {**reading, "batch_rows": batch, "progress": True}
-        if isinstance(index, Index):
-            yield from read_batches(path, **options)
-        else:
-            yield from index.schema.read_batches(path, index.read_as, **options)
+    options = {**question.reading, "batch_rows": batch, "progress": True}
+    vectors: np.ndarray | files.RowFiles
+    if not path.is_dir() and files.is_array(path):
+        vectors = np.atleast_2d(files.load_array(path))
+    elif isinstance(index, TableIndex):
+        yield from index.schema.read_batches(path, index.read_as, **options)
         return
-    vectors = np.atleast_2d(load_array(path))
-    if not isinstance(index, Index) and vectors.shape[1:] != (len(index.schema.features),):
+    elif path.is_dir() or (path.suffix.lower() == ".parquet" and not question.reading):
+        vectors = files.RowFiles(path, usual=question.columns or index.columns or ())
+        vectors = vectors if len(vectors) else np.empty((0, index.width))
+    else:
+        yield from read_batches(path, **options)
+        return
+    if isinstance(index, TableIndex) and vectors.shape[1:] != (len(index.schema.features),):
         raise ValueError(
             f"{path} has the shape {vectors.shape}, and the rows have "
             f"{len(index.schema.features):,} columns"
@@ -135,10 +139,10 @@ def _batches(
     with track(True, "Searching", len(vectors)) as advance:
         for start in range(0, max(len(vectors), 1), batch):
             some = np.asarray(vectors[start : start + batch])
-            if isinstance(index, Index):
-                yield some
-            else:
+            if isinstance(index, TableIndex):
                 yield pl.DataFrame(dict(zip(index.schema.features, some.T, strict=True)))
+            else:
+                yield some
             advance(len(some))
 
 

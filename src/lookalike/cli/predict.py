@@ -2,14 +2,17 @@
 
 import sys
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lookalike.cli.fit import start_engine
 from lookalike.cli.options import Output, Reading, Threads
-from lookalike.cli.output import TERMINAL_ROWS, check_output, emitter, note, say
+from lookalike.cli.output import TERMINAL_ROWS, emitter, note, say
+from lookalike.cli.places import Device, Place, Scheduler, Workers, check_output_apart
+from lookalike.cli.rows import on_device
 
 if TYPE_CHECKING:
     import polars as pl
@@ -27,7 +30,12 @@ Threshold = Annotated[
 
 def predict(
     model: Model,
-    table: Annotated[Path, typer.Argument(help="New rows, with the same column names.")],
+    table: Annotated[
+        Path,
+        typer.Argument(
+            help="New rows, with the same column names: a table, or a folder of Parquet files."
+        ),
+    ],
     explain: Annotated[
         bool, typer.Option("--explain", help="Add the nearest past cases, and why they are near.")
     ] = False,
@@ -41,24 +49,49 @@ def predict(
     threshold: Threshold = None,
     output: Output = None,
     threads: Threads = None,
+    device: Device = None,
+    scheduler: Scheduler = None,
+    workers: Workers = None,
     *,
     reading: Reading,
 ) -> None:
     """Give each row a prediction and its probability. A file of any size is streamed.
 
+    From a folder, or on a cluster, each line starts with its file.
+
     Example: `lookalike predict fraud.model today.csv --explain -o scores.xlsx`
     """
-    check_output(output, model, table)
-    fitted = open_model(model, threshold, threads)
-    batches = fitted.stream(table, k * explain, keep=keep, progress=True, **reading)
-    if explain and output is None and sys.stdout.isatty():
-        with closing(batches):
+    check_output_apart(output, model, table)
+    fitted, place = open_model(model, threshold, threads), Place(device, scheduler, workers)
+    options = {"keep": keep, "progress": True, **reading}
+    with place.opened(), closing(_scored(fitted, table, place, k * explain, options)) as batches:
+        if explain and output is None and sys.stdout.isatty():
             lines = next(batches)
-        _show_reasons(lines)
-        return
-    with emitter(output) as write:
-        for lines in batches:
-            write(lines)
+            batches.close()
+            _show_reasons(lines)
+            return
+        with emitter(output) as write:
+            for lines in batches:
+                write(lines)
+
+
+def _scored(
+    model: "TableModel", table: Path, place: Place, explain: int, options: dict[str, Any]
+) -> Any:
+    if place.is_cluster:
+        from lookalike.distributed import score_files
+
+        return score_files(model, table, explain, **options)
+    if place.device:
+        backend: Any = model.backend
+        if not hasattr(backend, "cases"):
+            raise ValueError(f"--device is for searching past cases, and {model.name!r} has none")
+        model.backend = replace(backend, cases=on_device(backend.cases, place.device))
+    if table.is_dir():
+        from lookalike.models.folders import score_here
+
+        return score_here(model, table, explain, **options)
+    return model.stream(table, explain, **options)
 
 
 def _show_reasons(lines: "pl.DataFrame") -> None:

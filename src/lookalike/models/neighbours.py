@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 if TYPE_CHECKING:
+    from lookalike.distributed import ShardedIndex
     from lookalike.search import Index
 
 
@@ -23,7 +24,9 @@ def neighbour_lines(queries: np.ndarray, distances: np.ndarray, rows: np.ndarray
     )
 
 
-def own_neighbours(index: "Index", rows: Sequence[int] | np.ndarray, k: int) -> pl.DataFrame:
+def own_neighbours(
+    index: "Index | ShardedIndex", rows: Sequence[int] | np.ndarray, k: int
+) -> pl.DataFrame:
     """The lines for some of an index's own rows, each among the others."""
     numbers = np.asarray(rows)
     absent = (numbers < 0) | (numbers >= index.next_number)
