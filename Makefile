@@ -4,7 +4,7 @@ BIN := .venv/bin
 .PHONY: demo test bench
 
 demo: .venv/.core
-	$(BIN)/python examples/first_search.py
+	$(BIN)/python examples/first_look.py
 
 test: .venv/.test
 	$(BIN)/ruff check .
