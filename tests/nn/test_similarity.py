@@ -160,6 +160,15 @@ def test_nearest_to_first_survives_a_users_export(opset):
     assert_same(run, model, X[:2])
 
 
+@pytest.mark.parametrize("width", [9, 33])
+def test_equal_rows_stay_tied_in_an_export_at_any_address(width):
+    metrics = "euclidean", "manhattan", "dot", "cosine"
+    model = Larger(*map(NearestToFirst, metrics))
+    run = exported(model, (torch.rand(3, width).double(),), 11)
+    for pair in np.random.default_rng(0).normal(size=(20, 2, width)):
+        assert [int(index) for index in run(pair.repeat([1, 40], 0))[1::2]] == [0] * len(metrics)
+
+
 def test_haversine_is_exported_in_full_precision():
     model = Larger(NearestToFirst("haversine"))
     run = exported(model, (torch.tensor(X[:3, :2] / 2),), 11)

@@ -10,11 +10,13 @@ import math
 import torch
 from torch import Tensor
 
+from lookalike.nn.inputs import is_traced
+
 
 def unit(rows: Tensor, eps: float = 0.0) -> Tensor:
     """Each row over max(its length, eps). A zero row stays zero, and gets no gradient."""
     scaled, largest = _over_largest(rows)
-    length = _root(scaled.square().sum(-1, keepdim=True), 2)
+    length = _root(_total(scaled.square())[..., None], 2)
     direction = scaled / _or_one(length) * (length > 0).double()
     if not eps:
         return direction
@@ -30,26 +32,26 @@ def bounded(cosines: Tensor) -> Tensor:
 def distance(a: Tensor, b: Tensor, metric: str, p: float | None) -> Tensor:
     """Row against row, with broadcasting, under any metric but cosine."""
     if metric == "dot":
-        return -(a * b).sum(-1)
+        return -_total(a * b)
     if metric == "hamming":
         return (a - b).abs().sign().mean(-1)
     if metric == "haversine":
         return _haversine(a, b)
     gaps = (a - b).abs()
     if metric == "sqeuclidean":
-        return gaps.square().sum(-1)
+        return _total(gaps.square())
     order = {"euclidean": 2.0, "manhattan": 1.0, "chebyshev": math.inf}.get(metric, p)
     assert order is not None, metric
     if order == 1:
-        return gaps.sum(-1)
+        return _total(gaps)
     if order == math.inf:
         return gaps.max(-1).values
     # One scale for all rows keeps the ties that exact sums have, such as (3, 4) with (5, 0). Past
     # the range where that is safe, each row is scaled by its own largest gap.
     power = _constant(order, gaps)
-    total = _power(gaps, power).sum(-1)
+    total = _total(_power(gaps, power))
     scaled, largest = _over_largest(gaps)
-    rescaled = _root(_power(scaled, power).sum(-1), order) * largest[..., 0]
+    rescaled = _root(_total(_power(scaled, power)), order) * largest[..., 0]
     safe = (total > _constant(1e-290, gaps)) & (total < _constant(1e290, gaps))
     return torch.where(safe, _root(total, order), rescaled)
 
@@ -73,6 +75,13 @@ def _haversine(a: Tensor, b: Tensor) -> Tensor:
     angle = sine.float().asin().double()
     angle = angle - (angle.sin() - sine) / (right_angle - angle).sin()
     return 2 * torch.where(near, angle, right_angle - angle)
+
+
+def _total(values: Tensor) -> Tensor:
+    """Each row's sum. onnxruntime's own adds in an order that depends on the row's address, which
+    would part equal rows; a running sum has one order.
+    """
+    return values.cumsum(values.ndim - 1)[..., -1] if is_traced() else values.sum(-1)
 
 
 def _over_largest(rows: Tensor) -> tuple[Tensor, Tensor]:

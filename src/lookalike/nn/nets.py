@@ -21,7 +21,7 @@ class RowNet(nn.Module, ABC):
     """An embedding of the columns, a body, and the scale of the outputs.
 
     `train` fits the scales on all training rows. In any other loop they are fitted on the first
-    batch that is learned from, unless `fit_scales` has been called. They are part of the state dict.
+    batch that is learned from, unless `fit_scales` has been called. The state dict holds them.
     """
 
     takes_raw_columns = True
