@@ -53,11 +53,11 @@ def offer(sink: Sink, query: int, distance: float, row: int) -> bool:
 @step
 def _before(distance: float, row: int, other: float, other_row: int) -> bool:
     """In integers, which compare in a third of the time. No distance is NaN or −0."""
-    return _rank(distance) - (row < other_row) < _rank(other)
+    return bool(_rank(distance) - (row < other_row) < _rank(other))
 
 
 @step
-def _rank(distance: float) -> int:
+def _rank(distance: float) -> np.int64:
     bits = np.float64(distance).view(np.int64)
     return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
 

@@ -85,10 +85,11 @@ def host_machine() -> str:
 
 @cache
 def host_features() -> frozenset[str]:
-    features = {name for name, present in llvm.get_host_cpu_features().items() if present}
-    if llvm.get_host_cpu_name().startswith("apple-"):  # macOS reports a name but no features
-        features |= {"neon", "dotprod"}
-    return frozenset(features)
+    if host_machine() == "aarch64":  # where LLVM reports only some features, and NumPy knows
+        from numpy._core._multiarray_umath import __cpu_features__ as present
+
+        return frozenset({"neon", "dotprod"} if present["ASIMDDP"] else {"neon"})
+    return frozenset(name for name, there in llvm.get_host_cpu_features().items() if there)
 
 
 def available() -> list[Isa]:

@@ -1,5 +1,6 @@
 """The one wrapper around Numba, in which the kernels with much control flow are written."""
 
+import ctypes
 import hashlib
 import math
 import os
@@ -46,11 +47,16 @@ def frozen(array: np.ndarray) -> np.ndarray:
     return view
 
 
+def address(array: np.ndarray) -> int:
+    """`array.ctypes.data`, ten times sooner: in NumPy's ABI it follows the object's header."""
+    return ctypes.c_size_t.from_address(id(array) + object.__basicsize__).value
+
+
 def aligned(make: Callable, shape: tuple[int, ...], dtype: type) -> np.ndarray:
     """`np.empty` or `np.zeros`, starting on a cache line so that no vector load spans two."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = make(size + 64, np.uint8)
-    return np.ndarray(shape, dtype, room, -room.ctypes.data % 64)
+    return np.ndarray(shape, dtype, room, -address(room) % 64)
 
 
 def _caller(returns: types.Type) -> Any:

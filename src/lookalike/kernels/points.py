@@ -131,8 +131,8 @@ def multiplier(isa: Isa) -> Callable:
         depth: Int,
         out: Floats,
     ) -> None:
-        for i in loop(0, count * columns, lanes):
-            (out + i).store(constant(0, F32, lanes))
+        for entry in loop(0, count * columns, lanes):
+            (out + entry).store(constant(0, F32, lanes))
         for start in loop(0, depth, _DEPTH):
             for first in loop(0, columns, PADDING):
                 for top in loop(0, count, height):

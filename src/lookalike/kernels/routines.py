@@ -17,14 +17,19 @@ import numpy as np
 from llvmlite import ir
 
 from lookalike.kernels.isa import Isa, host_features, host_machine
+from lookalike.kernels.jit import address
 from lookalike.kernels.vectors import BUILDER, F32, F64, I8, I32, I64, Pointer, Value, give
 
 # A routine's signature is its annotations.
-Int, Float = Annotated[Value, I64], Annotated[Value, F64]
-Bytes, Ints, Longs = Annotated[Pointer, I8], Annotated[Pointer, I32], Annotated[Pointer, I64]
-Floats, Doubles = Annotated[Pointer, F32], Annotated[Pointer, F64]
+Int = Annotated[Value, I64]
+Float = Annotated[Value, F64]
+Bytes = Annotated[Pointer, I8]
+Ints = Annotated[Pointer, I32]
+Longs = Annotated[Pointer, I64]
+Floats = Annotated[Pointer, F32]
+Doubles = Annotated[Pointer, F64]
 
-_C_TYPES = {Int: ctypes.c_int64, Float: ctypes.c_double}
+_C_TYPES: dict[Any, Any] = {Int: ctypes.c_int64, Float: ctypes.c_double}
 
 # A fork waits for a compilation to end, or the child would inherit LLVM half way through one.
 _lock = threading.RLock()
@@ -50,7 +55,7 @@ class Routine:
         )(self.address)
 
     def __call__(self, *arguments: Any) -> Any:
-        return self._call(*[x.ctypes.data if isinstance(x, np.ndarray) else x for x in arguments])
+        return self._call(*[address(x) if isinstance(x, np.ndarray) else x for x in arguments])
 
 
 def routine(describe: Callable[..., Callable]) -> Callable[..., Routine]:

@@ -127,7 +127,7 @@ def _any_passes(base: np.ndarray, shared: np.ndarray, bar: float) -> bool:
     count, narrow = np.int32(0), np.float32(bar + abs(bar) * 2.0**-22)
     for row in range(len(shared)):
         count = np.int32(count + ((shared[row] > 0) & (base[row] - shared[row] <= narrow)))
-    return count > 0
+    return bool(count > 0)
 
 
 @step

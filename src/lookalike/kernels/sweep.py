@@ -5,6 +5,7 @@ that passes the screen to the hits. They return the slot to go on from: `stop` o
 and less when there are enough hits to be worth scoring. No distance matrix is ever written.
 """
 
+import operator
 from collections.abc import Callable
 from functools import reduce
 
@@ -79,11 +80,11 @@ def sweeper(isa: Isa, screen: Screen, queries: int, one_span: bool) -> Callable:
                         rows.keep(record, total)
                 totals = [rows.kept(record) for record in own]
             passes = [rows.passes(*query, last) for query in zip(own, totals, strict=True)]
-            with when(reduce(Value.__or__, passes).any(), likely=False):
+            with when(reduce(operator.or_, passes).any(), likely=False):
                 for record, total in zip(own, totals, strict=True):
                     rows.keep(record, total)
                 bits = [count_of(lanes.any()) << q for q, lanes in enumerate(passes)]
-                for q in set_bits(reduce(Value.__or__, bits) & (constant(1) << count) - 1):
+                for q in set_bits(reduce(operator.or_, bits) & (constant(1) << count) - 1):
                     rows.report(records, chosen[q], last, stop, hits)
                 rows.leave_if_enough(hits)
         return stop

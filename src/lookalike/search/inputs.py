@@ -50,7 +50,7 @@ def _unwrapped(data: Any, name: str) -> np.ndarray:
             data = data.float()
         return data.numpy(force=True)
     if isinstance(data, np.ma.MaskedArray) and np.ma.is_masked(data):
-        return data.astype(np.float64).filled(np.nan)
+        return np.ma.filled(data.astype(np.float64), np.nan)
     if hasattr(data, "columns") and hasattr(data, "dtypes"):
         return _from_frame(data, name)
     try:

@@ -27,7 +27,7 @@ _COUNTING_UP = frozen(np.empty(0, np.int64))
 _ALL_ALLOWED = frozen(np.empty(0, bool))
 _NO_CONTRAST = 1.0  # stands in for a contrast that is not measured: no skipping is expected
 _SUBSET_BYTES = 2**25  # of codes that a search with a mask may build at a time
-_SMALL_SECONDS = 120e-6
+_SMALL_SECONDS = 120e-6  # about what the engine takes to set a search up
 _PATIENCE = 8  # a search waits for clustering only if this many like it would pay for that
 
 
@@ -46,9 +46,9 @@ class Segment:
         self.numbers = _COUNTING_UP if numbers is None else frozen(numbers)
         self.shape, self.is_sparse = planner.Shape(*rows.shape), is_sparse(rows)
         self.direct = Direct(metric, self.shape, rows.dtype)
-        self._direct = Prepared([self.direct])
+        self._unprepared = Prepared([self.direct])
         self._pair_by_pair = planner.pair_by_pair(metric, self.shape)
-        self._prepared: Prepared | None = self._direct  # None while it is being replaced
+        self._prepared: Prepared | None = self._unprepared  # None while it is being replaced
         self._contrast: float | None = None
         self._served, self._next_review, self.is_settled = 0, 0, False
         self._lock = threading.RLock()
@@ -77,7 +77,7 @@ class Segment:
         if prepared := self._prepared:
             return prepared
         with self._lock:
-            return self._prepared or self._direct
+            return self._prepared or self._unprepared
 
     def settle(self, prepared: Prepared) -> Self:
         """Keep these finders for good."""
@@ -113,7 +113,7 @@ class Segment:
 
         if self._is_outdone(queries, k, contrast):
             self._prepared = None  # let the old codes go before the new ones are made
-            prepared = self._direct
+            prepared = self._unprepared
             try:
                 prepared = prepare(self.metric, self.rows, None, choose)
             finally:
@@ -155,13 +155,14 @@ class Segment:
         if not self.is_settled and self._served >= self._next_review:
             self._next_review = self._served + self._served // 4
             self.expect(self._served, k, min(self._served, _PATIENCE * queries))
-        prepared, kept = self.prepared, len(self) if allowed is None else np.count_nonzero(allowed)
-        if self.is_sparse or kept == len(self):
-            if self._is_small(prepared, queries, k):
-                prepared = self._direct
-            return self._visits(prepared, None if kept == len(self) else allowed, k, weight), None
+        prepared = self.prepared
+        kept = len(self) if allowed is None else int(np.count_nonzero(allowed))
         if not kept:
             return [], None
+        if allowed is None or kept == len(self) or self.is_sparse:
+            if self._is_small(prepared, queries, k):
+                prepared = self._unprepared
+            return self._visits(prepared, allowed, k, weight), None
         # With most rows masked, a finder meets as many candidates as it would for a larger k.
         wider = k * len(self) / kept
         subset = planner.Shape(
@@ -175,7 +176,7 @@ class Segment:
     def _is_small(self, prepared: Prepared, queries: int, k: int) -> bool:
         if self.is_sparse or not prepared.finders[0].overhead:
             return False
-        return self._direct.seconds_each(k) * (queries + 2) < prepared.finders[0].overhead
+        return self._unprepared.seconds_each(k) * (queries + 2) < prepared.finders[0].overhead
 
     def _subset_visits(
         self, allowed: np.ndarray, kept: int, queries: int, k: int, weight: float

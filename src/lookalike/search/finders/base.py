@@ -19,7 +19,7 @@ class Share(NamedTuple):
     """One thread's part of the rows, when there are too few queries to divide."""
 
     number: int = 0
-    count: int = 1
+    of: int = 1
 
 
 class Finder(ABC):
@@ -28,7 +28,7 @@ class Finder(ABC):
     method: ClassVar[planner.Method]
     shares_rows = True  # it can divide its rows among threads
     most_queries = 1024  # in one call, which is as many as stay in cache
-    overhead = 60e-6  # seconds of Python in one call
+    overhead = 100e-6  # seconds of Python in one call
 
     def __init__(self, metric: Metric, shape: planner.Shape, centre: np.ndarray | None) -> None:
         self.metric, self.shape, self.centre = metric, shape, centre
@@ -57,7 +57,7 @@ class Finder(ABC):
 
 def as_doubles(queries: Rows) -> np.ndarray:
     dense = queries if type(queries) is np.ndarray else queries.toarray()
-    return frozen(np.require(dense, np.float64, "CA"))
+    return frozen(np.require(dense, np.float64, ["C", "A"]))
 
 
 def steps(start: int, stop: int, seconds: float) -> list[tuple[int, int]]:
@@ -76,4 +76,4 @@ def stored(record: Record, name: str, dtype: Any, *shape: int | None) -> np.ndar
     )
     if array.dtype != dtype or not fits:
         raise ValueError(f"its {name} are {array.dtype} of shape {array.shape}")
-    return frozen(np.require(array, requirements="CA"))
+    return frozen(np.require(array, requirements=["C", "A"]))

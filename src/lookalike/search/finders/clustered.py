@@ -31,7 +31,7 @@ _LLOYD_STEPS = 5
 
 class ClusteredScan(Scan):
     method = "clustered scan"
-    overhead = 150e-6
+    overhead = 200e-6
 
     def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:
         self.starts, self.centres = frozen(starts), centres

@@ -36,9 +36,9 @@ class Direct(Finder):
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue, rows, count = new_queue(as_doubles(queries)), self.shape.rows, queries.shape[0]
-        first, last = rows * share.number // share.count, rows * (share.number + 1) // share.count
+        first, last = rows * share.number // share.of, rows * (share.number + 1) // share.of
         tiles = self._tiles(count)
-        for start, stop in steps(first, last, each * count / share.count):
+        for start, stop in steps(first, last, each * count / share.of):
             if search_directly(source, sink, queue, tiles, self.positions, start, stop):
                 self.saw_non_finite = True
             yield count * (stop - start) / rows

@@ -1,6 +1,6 @@
 """The screened scan: every row passes by as 8-bit codes, and a few are scored."""
 
-from typing import Self
+from typing import ClassVar, Self
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
 from lookalike.search.placement import boxed, centred
-from lookalike.search.planner import Shape
+from lookalike.search.planner import Method, Shape
 from lookalike.search.sampling import Sample
 from lookalike.search.threads import Task
 from lookalike.storage import Record
@@ -28,7 +28,7 @@ _WORTH_WAITING = 5  # nanoseconds of arithmetic in a score, below which waiting 
 
 
 class Scan(Finder):
-    method = "scan"
+    method: ClassVar[Method] = "scan"
 
     def __init__(self, shape: Shape, book: CodeBook) -> None:
         middle = book.screen.top / 2 if isinstance(book.screen, GridScreen) else 0
@@ -50,18 +50,16 @@ class Scan(Finder):
 
     def sampled(self, share: Share) -> float:
         sizes = np.diff(self.starts)
-        return 0 if self.book.rotation else sizes[share.number :: share.count].sum() / sizes.sum()
+        return 0 if self.book.rotation else sizes[share.number :: share.of].sum() / sizes.sum()
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue = new_queue(as_doubles(queries))
-        count, cells = len(queue.queries), range(share.number, len(self.starts) - 1, share.count)
+        count, cells = len(queue.queries), range(share.number, len(self.starts) - 1, share.of)
         batch, codes = self._batch(queue.queries), self._codes(count)
         rounds = ROUNDS if len(batch.away) else 1
         for number in range(rounds):
             last = number == rounds - 1  # the others are short, and do not count as progress
-            for start, stop in steps(
-                0, len(cells), each * count / share.count / (1 if last else 8)
-            ):
+            for start, stop in steps(0, len(cells), each * count / share.of / (1 if last else 8)):
                 some, settle = cells[start:stop], last and stop == len(cells)
                 stretch = some.start, some.stop, some.step
                 scan(source, sink, queue, codes, batch, stretch, number, settle)
@@ -94,12 +92,12 @@ class Scan(Finder):
         tile, one_span = tile_shape(machine, screen)[0], book.width <= screen.span(machine)
         sizes = 1, tile if count > 2 else 1
         if book.rotation or (screen.early and not one_span):
-            routines, group = [sifter(machine, screen, size) for size in sizes], SIFTED_QUERIES
+            one, many = (sifter(machine, screen, size).address for size in sizes)
+            tile = SIFTED_QUERIES
         else:
-            routines, group = [sweeper(machine, screen, size, one_span) for size in sizes], tile
-        aim = aimer(machine, screen, self.metric.formula)
-        addresses = (routine.address for routine in (aim, *routines))
-        return Codes(book.layout, book.order, self.starts, book.radii, *addresses, group)
+            one, many = (sweeper(machine, screen, size, one_span).address for size in sizes)
+        aim = aimer(machine, screen, self.metric.formula).address
+        return Codes(book.layout, book.order, self.starts, book.radii, aim, one, many, tile)
 
     def to_record(self) -> Record:
         return Record("scan", parts={"codes": self.book.to_record()})
