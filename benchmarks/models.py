@@ -98,6 +98,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("suite", choices=["main", "other", "large", "large-lightgbm"])
+    parser.add_argument("tables", nargs="*", help="only these tables")
     parser.add_argument("--model", default="knn")
     parser.add_argument("--rows", type=int, default=5_000_000, help="of the large suites")
     parser.add_argument("--validation", action="store_true", help="leave the test rows aside")
@@ -109,7 +110,7 @@ def main() -> None:
         large_lightgbm(options.rows)
     else:
         names = tabular.MAIN if options.suite == "main" else tabular.OTHER
-        compare(list(names), options.model, options.validation)
+        compare(options.tables or list(names), options.model, options.validation)
 
 
 if __name__ == "__main__":
