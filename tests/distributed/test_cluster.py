@@ -125,7 +125,7 @@ def test_a_model_scores_a_folder_as_it_does_each_file(client, tmp_path):
 def test_a_client_without_the_key_is_turned_away(client):
     from distributed import Client
 
-    with pytest.raises(OSError, match="(?i)connect|closed"):
+    with pytest.raises(OSError, match=r"(?i)connect|closed"):
         Client(client.scheduler.address.replace("tls:", "tcp:"), timeout=0.3, set_as_default=False)
 
 
