@@ -107,8 +107,10 @@ def _hashed(values: Value) -> Value:
 def panels_of(matrix: np.ndarray) -> np.ndarray:
     """A (depth, columns) matrix as `multiplier` reads it: (panel, depth, 16 columns)."""
     depth, columns = matrix.shape
-    wide = np.pad(matrix.astype(np.float32), ((0, 0), (0, -columns % PADDING)))
-    return np.ascontiguousarray(wide.reshape(depth, -1, PADDING).transpose(1, 0, 2))
+    panels = np.zeros((padded(columns) // PADDING, depth, PADDING), np.float32)
+    for panel, first in zip(panels, range(0, columns, PADDING), strict=True):
+        panel[:, : columns - first] = matrix[:, first : first + PADDING]
+    return panels
 
 
 def product_error(depth: int) -> float:

@@ -35,6 +35,7 @@ class Batch(NamedTuple):
 
     records: np.ndarray  # with a spare one at the end, to fill tiles up
     aimed: np.ndarray  # the limit that each bar was set for
+    reaches: np.ndarray  # the records' own, side by side
     away: np.ndarray  # by (cell, query): a lower bound on the distance to the centre; or empty
     rounds: np.ndarray  # by (cell, query): the round of that visit
     # Rows that passed the screen but probably will not stay. Most fall to a later bar unscored.
@@ -68,6 +69,8 @@ def scan(
             size = min(chosen - at, codes.many) if chosen - at > 2 else 1
             for member in range(size + MOST_TILE_QUERIES):
                 batch.group[member] = batch.chosen[at + member] if member < size else count
+            for query in batch.group[: size * (len(batch.away) > 0)]:
+                batch.records[query, NEED] = _need(batch, cell, query)
             at += size
             routine = codes.sweep_one if size == 1 else codes.sweep_many
             slot, stop = codes.starts[cell], codes.starts[cell + 1]
@@ -87,14 +90,17 @@ def _choose(codes: Codes, batch: Batch, cell: int, round_: int) -> int:
     chosen, clustered = 0, len(batch.away) > 0
     radius = codes.radii[(codes.starts[cell + 1] - 1) // PANEL] if clustered else 0
     for query in range(len(batch.aimed)):
-        batch.chosen[chosen] = query
-        if not clustered:
-            chosen += 1
-        elif batch.rounds[cell, query] == round_:
-            need = batch.away[cell, query] - batch.records[query, REACH]
-            batch.records[query, NEED] = need
-            chosen += need <= radius
+        batch.chosen[np.uint64(chosen)] = query
+        chosen += not clustered or (
+            (batch.rounds[cell, query] == round_) & (_need(batch, cell, query) <= radius)
+        )
     return chosen
+
+
+@step
+def _need(batch: Batch, cell: int, query: int) -> float:
+    """A row that is nearer than this to the cell's centre is out of the query's reach."""
+    return batch.away[np.uint64(cell), query] - batch.reaches[query]
 
 
 @step
@@ -102,6 +108,7 @@ def _aim(sink: Sink, codes: Codes, batch: Batch, query: int) -> None:
     if sink.limits[query] != batch.aimed[query]:
         batch.aimed[query] = sink.limits[query]
         call_int(codes.aim, (codes.layout, batch.records[query], sink.limits[query]))
+        batch.reaches[query] = batch.records[query, REACH]
 
 
 @step
@@ -151,30 +158,36 @@ def _release(queue: Queue, batch: Batch, query: int, count: int, queued: int) ->
 
 @jit
 def rank_cells(
-    products: np.ndarray,
+    away: np.ndarray,
     squares: np.ndarray,
     centre_squares: np.ndarray,
     error: float,
     dot: bool,
-    away: np.ndarray,
     rounds: np.ndarray,
     nearest: np.ndarray,
+    worst: np.ndarray,
 ) -> None:
-    """Fill a batch's `away` and `rounds` from the products of its points and the cells' centres."""
-    for query in range(len(products)):
-        found = 0
-        for cell in range(len(away)):
-            both, product = squares[query] + centre_squares[cell], products[query, cell]
+    """Turn `away` from products of centres and points into a batch's bounds, and set its `rounds`.
+
+    `nearest` has room for each query's nearest cells, and `worst` starts infinite.
+    """
+    share, zero = np.float32(error), np.float32(0)
+    for cell in range(len(away)):
+        bounds, own = away[cell], centre_squares[cell]
+        for query in range(len(squares)):
+            both, product = squares[query] + own, bounds[query]
             if dot:
-                bound = -product - error * np.sqrt(squares[query] * centre_squares[cell])
+                bounds[query] = -product - share * np.sqrt(squares[query] * own)
             else:
-                bound = np.sqrt(max(both * (1 - error) - 2 * product, 0.0))
-            away[cell, query], rounds[cell, query] = bound, ROUNDS - 1
-            at = found
-            while at > 0 and bound < away[nearest[at - 1], query]:
-                nearest[at] = nearest[at - 1]
-                at -= 1
-            nearest[at] = cell
-            found = min(found + 1, len(nearest) - 1)
-        for at in range(found):
-            rounds[nearest[at], query] = min(at, 1)
+                bounds[query] = np.sqrt(max(both - share * both - product - product, zero))
+        for query in range(len(squares)):
+            if bounds[query] < worst[query] or cell < nearest.shape[1]:
+                cells, at = nearest[query], min(cell, nearest.shape[1] - 1)
+                while at > 0 and bounds[query] < away[cells[at - 1], query]:
+                    cells[at] = cells[at - 1]
+                    at -= 1
+                cells[at] = cell
+                worst[query] = away[cells[min(cell, len(cells) - 1)], query]
+    for query in range(len(squares)):
+        for at in range(nearest.shape[1]):
+            rounds[nearest[query, at], query] = min(at, 1)

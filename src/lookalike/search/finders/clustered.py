@@ -12,7 +12,7 @@ from threadpoolctl import threadpool_limits
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.points import FAR, padded, panels_of, product_error
 from lookalike.kernels.product_screen import SPAN, ProductScreen
-from lookalike.kernels.scan import rank_cells
+from lookalike.kernels.scan import ROUNDS, rank_cells
 from lookalike.kernels.screen import PANEL
 from lookalike.search import threads
 from lookalike.search.finders.base import stored
@@ -35,8 +35,7 @@ class ClusteredScan(Scan):
 
     def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:
         self.starts, self.centres = frozen(starts), centres
-        self._panels = panels_of(centres.T)
-        self._squares = np.einsum("ij,ij->i", centres, centres, dtype=np.float64)
+        self._panels, self._squares = panels_of(centres.T), _squares(centres)
         return self
 
     @classmethod
@@ -73,17 +72,21 @@ class ClusteredScan(Scan):
         return super().bytes_each() + 9 * len(self.centres)
 
     def _itinerary(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        size = len(self.centres), len(points)
-        away, rounds = np.empty(size, np.float32), np.empty(size, np.uint8)
+        count, cells = len(points), len(self.centres)
+        if count < PANEL:  # too few to fill a panel, so the centres are the panels
+            away = np.ascontiguousarray(multiply(points, self._panels)[:, :cells].T)
+        else:
+            away = multiply(self.centres, panels_of(points.T))
+        rounds = np.full(away.shape, ROUNDS - 1, np.uint8)
         rank_cells(
-            multiply(points, self._panels),
-            np.einsum("ij,ij->i", points, points, dtype=np.float64),
+            away,
+            _squares(points),
             self._squares,
             product_error(points.shape[1]) + 2.0**-20,
             self.metric.is_dot,
-            away,
             rounds,
-            np.empty(_NEAR_CELLS + 1, np.int64),
+            np.empty((count, min(_NEAR_CELLS, cells)), np.int32),
+            np.full(count, np.inf, np.float32),
         )
         return away, rounds
 
@@ -101,6 +104,10 @@ class ClusteredScan(Scan):
             raise ValueError("its cells do not divide its slots")
         centres = stored(record, "centres", np.float32, len(starts) - 1, padded(shape.width))
         return finder._with_cells(starts.copy(), centres)
+
+
+def _squares(points: np.ndarray) -> np.ndarray:
+    return np.einsum("ij,ij->i", points, points, dtype=np.float64).astype(np.float32)
 
 
 def _principal_axes(points: np.ndarray) -> tuple[Rotation, np.ndarray]:

@@ -74,6 +74,7 @@ class Scan(Finder):
         return Batch(
             records,
             np.full(count, np.nan),
+            np.empty(count, np.float32),
             *self._itinerary(points),
             waiting=np.empty((count, room), np.int32),
             waiting_gaps=np.empty((count, room), np.float32),
