@@ -11,18 +11,18 @@ import numpy as np
 from sklearn import datasets
 from sklearn import neighbors as theirs
 from sklearn.model_selection import GridSearchCV
+from threadpoolctl import threadpool_limits
 
 from benchmarks import data
 from lookalike import neighbors as ours
 
-ENOUGH_SECONDS = 1.0
 MANHATTAN_QUERIES = 2000  # scikit-learn takes minutes for them all
 
 
 def best_time(work):
-    """The least seconds of as many runs as fit in a second, and the result."""
+    """The least seconds of five runs or a second of them, stopping at 10 s; and the result."""
     times = []
-    while sum(times) < ENOUGH_SECONDS:
+    while sum(times) < (10 if len(times) < 5 else 1):
         start = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - start)
@@ -52,8 +52,8 @@ def split(name, most_queries=None):
     return rows[~test], y[~test], rows[test][:most_queries]
 
 
-def fit_and_predict(name, algorithms=("auto",), most_queries=None, p=2):
-    """scikit-learn gets its defaults, and then every core with each of these algorithms."""
+def fit_and_predict(name, algorithms, most_queries=None, p=2):
+    """scikit-learn gets its defaults, every core with each of `algorithms`, and one thread."""
     rows, y, queries = split(name, most_queries)
 
     def run(library, **options):
@@ -62,6 +62,9 @@ def fit_and_predict(name, algorithms=("auto",), most_queries=None, p=2):
     seconds, found = compiled_time(partial(run, ours))
     default, expected = best_time(partial(run, theirs))
     tuned = [best_time(partial(run, theirs, algorithm=a, n_jobs=-1))[0] for a in algorithms]
+    if algorithms:
+        with threadpool_limits(1):
+            tuned.append(best_time(partial(run, theirs, algorithm="brute"))[0])
     # Where the answers differ, the last neighbour must be tied with the next.
     differ = queries[found != expected]
     if len(differ):
