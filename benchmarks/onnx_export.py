@@ -21,8 +21,9 @@ from lookalike.export import onnx_inputs
 from lookalike.neighbors import KNeighborsClassifier, KNeighborsRegressor
 
 LARGE_BATCH, SINGLE_ROWS = 10_000, 20
-METRICS = [(name, 2) for name in ("euclidean", "sqeuclidean", "cosine", "dot")]
-METRICS += [("manhattan", 1), ("chebyshev", 2), ("hamming", 2), ("minkowski", 3)]
+# Each metric's p, and how many rows are fitted.
+METRICS = dict.fromkeys(["euclidean", "sqeuclidean", "cosine", "dot"], (2, 10_000))
+METRICS |= dict.fromkeys(["manhattan", "chebyshev", "hamming", "minkowski"], (3, 1000))
 
 # In a process of its own: the growth of its peak memory, in MB, while it runs a batch.
 PEAK = """
@@ -120,23 +121,22 @@ def differences(session, inputs: dict, expected: list) -> tuple[int, int, float]
     return labels, swaps, error
 
 
-def metrics(folder: Path, train_rows: int = 2000) -> None:
+def metrics(folder: Path) -> None:
     """Numbers standardised and categories one-hot. Weightings alternate from table to table."""
     heading("Estimators", "table", "metric", "weights", "unlike labels", "neighbours", "error")
     for turn, name in enumerate(tabular.MAIN):
-        frame, target = data.table(name)
         rows, y = data.standardised(name) if name != "ibm-aml" else _without_banks()
-        order = np.random.default_rng(0).permutation(len(frame))
-        train, queries = order[:train_rows], rows[order[-LARGE_BATCH:]]
+        order = np.random.default_rng(0).permutation(len(rows))
+        queries = rows[order[-LARGE_BATCH:]]
         kind = KNeighborsRegressor if name == "housing" else KNeighborsClassifier
-        for step, (metric, p) in enumerate(METRICS):
+        for step, (metric, (p, fitted)) in enumerate(METRICS.items()):
             weights = "distance" if (turn + step) % 2 and metric != "dot" else "uniform"
-            model = kind(5, weights=weights, metric=metric, p=p).fit(rows[train], y[train])
-            some = queries if step < 4 else queries[:500]
-            shares = [] if name == "housing" else [model.predict_proba(some)]
-            expected = [model.predict(some), *shares, *model.kneighbors(some)]
+            model = kind(5, weights=weights, metric=metric, p=p)
+            model.fit(rows[order[:fitted]], y[order[:fitted]])
+            shares = [] if name == "housing" else [model.predict_proba(queries)]
+            expected = [model.predict(queries), *shares, *model.kneighbors(queries)]
             session = opened(la.to_onnx(model, folder / "knn.onnx").path)
-            labels, swaps, error = differences(session, {"X": some}, expected)
+            labels, swaps, error = differences(session, {"X": queries}, expected)
             line(name, metric, weights, str(labels), str(swaps), f"{error:.0e}")
 
 

@@ -122,7 +122,8 @@ def test_the_command(tmp_path):
 
 
 def test_the_command_takes_an_index(tmp_path):
-    np.save(rows := tmp_path / "rows.npy", ROWS)
-    assert run("index", rows, "-o", index := tmp_path / "rows.index").code == 0
-    assert run("export", index, "-o", path := tmp_path / "rows.onnx", "--example", rows).code == 0
-    np.testing.assert_array_equal(Running(path)(ROWS)[1], la.nearest(ROWS, ROWS)[1])
+    rows, index, output = (tmp_path / f"rows.{suffix}" for suffix in ("npy", "index", "onnx"))
+    np.save(rows, ROWS)
+    assert run("index", rows, "-o", index).code == 0
+    assert run("export", index, "-o", output, "--example", rows).code == 0
+    np.testing.assert_array_equal(Running(output)(ROWS)[1], la.nearest(ROWS, ROWS)[1])

@@ -83,3 +83,8 @@ def test_a_module_whose_trace_depends_on_its_example_is_refused(export, tmp_path
     with pytest.raises(ValueError, match="'output_0' differs"):
         export(Counting(), torch.ones(2, 3))
     assert not list(tmp_path.iterdir())
+
+
+def test_an_example_with_parallel_rows_is_no_mismatch(export):
+    x1, x2 = rng.integers(1, 5, (2, 200, 3)).astype(float)
+    np.testing.assert_allclose(export(TopSim(), (x1, x2))(x1, x2)[0], TopSim()(x1, x2)[0])

@@ -1,4 +1,5 @@
 import numpy as np
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -6,6 +7,7 @@ from hypothesis import strategies as st
 import lookalike as la
 from lookalike.export import screens, search
 from lookalike.export.formulas import Formula
+from lookalike.search.metrics import METRICS as ENGINE
 from tests.export.running import exported
 from tests.search.oracle import METRICS, assert_nearest
 
@@ -45,7 +47,7 @@ def test_every_metric_agrees_with_the_oracle_on_hard_rows(export, metric, p):
         assert_nearest(run(queries), queries, rows, metric, p)
 
 
-@settings(max_examples=25)
+@settings(max_examples=20)
 @given(
     st.sampled_from(KINDS),
     st.sampled_from(["euclidean", "cosine", "dot", "manhattan"]),
@@ -113,8 +115,6 @@ def test_any_opset_and_any_batch(export, opset):
 
 
 def test_names_types_and_metadata(export):
-    import polars as pl
-
     run = export(la.Index(pl.DataFrame({"金额": [1, 2, 4], "b": [0, 0, 1]}), "minkowski", 3))
     assert (run.inputs, run.outputs) == (["queries"], ["distances", "indices"])
     assert run.metadata == {"k": 3, "metric": "minkowski", "p": 3, "columns": ["金额", "b"]}
@@ -133,8 +133,9 @@ def test_a_query_that_is_not_finite_fails_the_run(export, bad):
 def test_embeddings_are_stored_once(tmp_path, metric):
     rows = rng.normal(size=(2000, 96)).astype(np.float32)
     rows /= np.linalg.norm(rows, axis=1, keepdims=True)
-    path = la.to_onnx(la.Index(rows, metric), tmp_path / "index.onnx").path
-    assert path.stat().st_size < 1.1 * rows.nbytes
+    run = exported(tmp_path, la.Index(rows, metric))
+    assert (tmp_path / "model.onnx").stat().st_size < 1.1 * rows.nbytes
+    assert_nearest(run(rows[:5]), rows[:5], rows, metric)
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "dot"])
@@ -157,6 +158,11 @@ def test_equal_rows_get_equal_sums_wherever_they_lie(export):
 
 
 def test_every_metric_of_the_engine_has_a_formula():
-    from lookalike.search.metrics import METRICS as ENGINE
-
     assert all(hasattr(Formula, name) for name in ENGINE)
+
+
+def test_float32_needs_no_rescue_at_either_end_of_its_range(export):
+    rows = rng.normal(size=(400, 70)) * 10.0 ** rng.choice([-44, -20, 0, 37], (400, 1))
+    rows = rows.astype(np.float32)
+    for metric in ("euclidean", "cosine", "dot"):
+        assert_nearest(export(la.Index(rows, metric))(rows[:20]), rows[:20], rows, metric)

@@ -150,3 +150,8 @@ def test_a_table_index(export, options):
     lines = index.search(NEW, 4)
     assert indices.ravel().tolist() == lines["row"].to_list()
     np.testing.assert_allclose(distances.ravel(), lines["distance"], 1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_made_inputs_raise_no_warning_of_unseen_levels(export):
+    assert export(fitted("late", "knn")).outputs[0] == "prediction"

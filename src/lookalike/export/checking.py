@@ -97,10 +97,10 @@ def _mismatch(name: str, found: np.ndarray, expected: np.ndarray, trial: Trial) 
         sizes = np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).reshape(len(expected), -1)
         usual = np.maximum(sizes.max(1, initial=0), np.median(sizes) if sizes.size else 0)
         margins = trial.slack * usual.reshape(-1, *[1] * (expected.ndim - 1)) + 1e-12
-        wrong = ~np.isclose(found, expected, RELATIVE, margins, equal_nan=True)
+        wrong: Any = ~np.isclose(found, expected, RELATIVE, margins, equal_nan=True)
     else:
         wrong = found != expected
-    if trial.unsure is not None and not name.startswith("distances"):
+    if trial.unsure is not None and not name.startswith(("distance", "similarit")):
         wrong[trial.unsure] = False
     if not wrong.any():
         return None

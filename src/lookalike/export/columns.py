@@ -124,11 +124,11 @@ class Batch:
         shares = (values - constant(knots).take(lower)) / constant(np.diff(knots)).take(lower)
         lower = where(is_known, lower, len(knots))
         steps = np.diff(code.table, axis=0, append=code.table[-1:])
-        table, steps = (constant(array.astype(DOUBLE)).take(lower) for array in (code.table, steps))
-        return table + shares.with_axis(1) * steps
+        start, step = (constant(array.astype(DOUBLE)).take(lower) for array in (code.table, steps))
+        return start + shares.with_axis(1) * step
 
     def encoded(self, encoder: Encoder) -> Value:
-        """The (rows, width) coordinates, as float64."""
+        """The (rows, width) coordinates: float32 if learned, else float64."""
         codes = (
             self.curved(c) if isinstance(c, Curve) else self.looked_up(c) for c in encoder.codes
         )
@@ -140,7 +140,7 @@ class Batch:
             for array in (mixing.direct, mixing.inner, mixing.bias, mixing.outer)
         )
         mixed = z @ direct + (z @ inner + bias).at_least(0) @ outer if len(bias) else z @ direct
-        return mixed.cast(SINGLE).cast(DOUBLE)
+        return mixed.cast(SINGLE)
 
 
 def onnx_inputs(model: Any, table: Table, **reading: Any) -> dict[str, np.ndarray]:

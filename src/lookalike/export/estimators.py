@@ -1,6 +1,5 @@
 """The estimators of `lookalike.neighbors`: a search, and the arithmetic of their votes."""
 
-import warnings
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
@@ -57,10 +56,8 @@ def _voting_draft(
     search = Search(estimator.index_.to("cpu"), progress, counted)
     queries = Queries(search, opset, INPUT, dtype, example)
     result = (_Classes if isinstance(estimator, Classifying) else _Means)(estimator, search.numbers)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")  # of probes without feature names, or without neighbours
-        queries.probes = _answerable(estimator, queries.probes)
-        answers = result.answers(queries.probes)
+    queries.probes = _answerable(estimator, queries.probes)
+    answers = result.answers(queries.probes)
     if isinstance(estimator, VotingWithin):
         return _within_draft(estimator, queries, result, answers)
     return _nearest_draft(estimator, queries, result, answers)
@@ -85,6 +82,8 @@ def _nearest_draft(estimator: Any, queries: Queries, result: "_Means", answers: 
     wanted = None if weights is None else weights > 0
     answers += search.index.search(queries.probes, shown, wanted)
     unsure = near_ties(search.index, queries.probes, depth, wanted)
+    if search.index.metric == "cosine" and estimator.weights == "distance":
+        unsure |= answers[-2][:, 0] < 10 * TIE  # 1 / distance would magnify its last bit
     return queries.draft(answers, unsure, k=k, **result.metadata)
 
 

@@ -2,6 +2,7 @@
 
 import inspect
 import operator
+import warnings
 from collections.abc import Callable
 from pkgutil import resolve_name
 from typing import Any
@@ -55,7 +56,10 @@ def to_onnx(
     options = {name: given for name, given in {"k": k, "dtype": dtype}.items() if given is not None}
     if unused := options.keys() - inspect.signature(make).parameters:
         raise ValueError(f"{' and '.join(sorted(unused))} cannot be set for this {kind}")
-    return write(make(model, opset, progress, example, **options), kind, path)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # the probes are odd on purpose, and torch's tracer wary
+        draft = make(model, opset, progress, example, **options)
+    return write(draft, kind, path)
 
 
 def _drafter(model: Any) -> Callable[..., Draft]:

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from onnx import GraphProto, ModelProto, NodeProto, ValueInfoProto, compose, helper, numpy_helper
 
-BOOL, INT, SINGLE, DOUBLE, TEXT = map(np.dtype, (bool, "i8", "f4", "f8", object))
+BOOL, INT, SINGLE, DOUBLE, TEXT = map(np.dtype, ("bool", "i8", "f4", "f8", "O"))
 ML_DOMAIN, ML_OPSET = "ai.onnx.ml", 2
 
 Shape = Sequence[int | str | None]

@@ -2,7 +2,6 @@
 
 import copy
 import io
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +9,7 @@ import numpy as np
 import onnx
 import torch
 
-from lookalike.export.checking import FLOAT32_SLACK, Draft, Trial
+from lookalike.export.checking import FLOAT32_SLACK, Draft, Trial, near_ties
 from lookalike.export.columns import Batch
 from lookalike.export.graph import DOUBLE, SINGLE, Graph, Value, joined, shape_of, softmax
 from lookalike.export.outputs import BATCH, add_outputs
@@ -19,14 +18,16 @@ from lookalike.export.vectors import float_type
 from lookalike.nn import MaxSimilarity, NearestToFirst, TopSim, predict
 from lookalike.nn.nets import RowNet
 from lookalike.progress import Progress
+from lookalike.search import Index
+from lookalike.search.inputs import as_array
 from lookalike.tables.codes import Lookup
 
 NEWEST_TORCHSCRIPT_OPSET = 17  # torch's newer exporter, which takes seconds, starts after it
 NETS_FROM = 13
 NET_CELLS = 2**12  # rows × columns at a time: each cell becomes about a hundred numbers
 SIMILARITY_CELLS, FEWEST_QUERIES = 2**22, 64
-USUAL_WIDTH = 5
 PROBES = 100
+PROBED_SHAPES = [(3, 5), (1, 4), (PROBES, 37)]  # of queries; the first is traced
 
 
 def module_draft(
@@ -35,8 +36,7 @@ def module_draft(
     module = copy.deepcopy(module).cpu().eval()
     if example is not None:
         given = example if isinstance(example, tuple) else (example,)
-        example = [torch.as_tensor(np.asarray(x) if not torch.is_tensor(x) else x) for x in given]
-        example = [x.numpy(force=True) for x in example]
+        example = [as_array(x, "example") for x in given]
     if not isinstance(module, RowNet | TopSim | MaxSimilarity | NearestToFirst):
         if example is None or dtype is not None:
             raise ValueError(f"a {type(module).__name__} needs an `example`, which sets the dtypes")
@@ -45,7 +45,9 @@ def module_draft(
     given_type = example[0].dtype if example and example[0].dtype in (SINGLE, DOUBLE) else usual
     dtype = given_type if dtype is None else float_type(dtype)
     example = example and [x.astype(dtype) for x in example]
-    make = _net_draft if isinstance(module, RowNet) else _similarity_draft
+    if isinstance(module, RowNet):
+        return _net_draft(module, opset, example, dtype)
+    make = _first_draft if isinstance(module, NearestToFirst) else _pair_draft
     return make(module, opset, example, dtype)
 
 
@@ -98,45 +100,54 @@ def _landmarks(net: RowNet) -> np.ndarray:
     return np.where(levels > 0, np.arange(values.shape[1]) % (levels + 1), values)
 
 
-def _similarity_draft(module: Any, opset: int, example: list | None, dtype: np.dtype) -> Draft:
-    """With an example its width is fixed, and without one any width goes."""
-    is_pair, n = not isinstance(module, NearestToFirst), getattr(module, "n", 1)
-    names = ["x1", "x2"] if is_pair else ["X"]
-    if example and (len(example) != len(names) or any(x.ndim != 2 for x in example)):
-        raise ValueError(f"the example must be a tuple of the matrices {' and '.join(names)}")
-    width = (
-        example[0].shape[1]
-        if example
-        else 2
-        if getattr(module, "metric", "") == "haversine"
-        else None
-    )
-    graph, rng = Graph(opset, names), np.random.default_rng(0)
-    counts = [BATCH, "rows"][-len(names) :]
-    inputs = [
-        graph.input(a, dtype, [b, width or "width"]) for a, b in zip(names, counts, strict=True)
+def _pair_draft(module: Any, opset: int, example: list | None, dtype: np.dtype) -> Draft:
+    """`TopSim` or `MaxSimilarity`."""
+    names, n = ["x1", "x2"], getattr(module, "n", 1)
+    graph, width = Graph(opset, names), _width(example, names)
+    x1 = graph.input("x1", dtype, [BATCH, width or "width"])
+    x2 = graph.input("x2", dtype, ["rows", width or "width"])
+    cases = [_tied_rows(count, n, width or other, dtype) for count, other in PROBED_SHAPES]
+    model = _traced(module, cases[0], opset, any_width=width is None)
+    tails: dict[str, list[int]] = {"similarities": []}
+    if isinstance(module, TopSim):
+        tails = {"similarities": [n], "indices": [n]}
+    most = (SIMILARITY_CELLS / x2.length.at_least(1)).at_least(FEWEST_QUERIES)
+    add_outputs(lambda some: graph.inline(model, [some, x2]), [x1], most, tails)
+    trials = [
+        _trial(module, names, [a, b], near_ties(Index(b, "cosine", eps=module.eps), a, n))
+        for a, b in cases + ([example] if example else [])
     ]
+    return Draft(graph, trials)
 
-    def made(rows: int, columns: int) -> list[np.ndarray]:
-        """Every row of the last matrix comes twice, so there are ties."""
-        x1, x2 = (rng.random((size, width or columns)).astype(dtype) for size in (rows, rows + n))
-        return [x1, np.vstack([x2, x2])] if is_pair else [np.vstack([x1[:1], x2, x2])]
 
-    model = _traced(module, made(3, USUAL_WIDTH), opset, any_width=width is None)
-    if is_pair:
-        tails = (
-            {"similarities": [n], "indices": [n]}
-            if isinstance(module, TopSim)
-            else {"similarities": []}
-        )
-        most = (SIMILARITY_CELLS / inputs[1].length.at_least(1)).at_least(FEWEST_QUERIES)
-        add_outputs(lambda x1: graph.inline(model, [x1, inputs[1]]), inputs[:1], most, tails)
-    else:
-        first = "similarity" if module.metric == "cosine" else "distance"
-        for name, value in zip([first, "index"], graph.inline(model, inputs), strict=True):
-            graph.output(name, value, [])
-    cases = [made(1, USUAL_WIDTH), made(PROBES, 37), *([example] if example else [])]
-    return Draft(graph, [_trial(module, names, arrays) for arrays in cases])
+def _first_draft(module: Any, opset: int, example: list | None, dtype: np.dtype) -> Draft:
+    """`NearestToFirst`."""
+    width = 2 if module.metric == "haversine" else _width(example, ["X"])
+    graph = Graph(opset, ["X"])
+    rows = graph.input("X", dtype, ["rows", width or "width"])
+    pairs = (_tied_rows(count, 1, width or other, dtype) for count, other in PROBED_SHAPES)
+    cases = [np.vstack([queries[:1], others]) for queries, others in pairs]
+    value, index = graph.inline(_traced(module, cases[:1], opset, any_width=width is None), [rows])
+    graph.output("similarity" if module.metric == "cosine" else "distance", value, [])
+    graph.output("index", index, [])
+    trials = [
+        _trial(module, ["X"], [X], near_ties(Index(X[1:], module.metric, module.p), X[:1], 1))
+        for X in cases + (example or [])
+    ]
+    return Draft(graph, trials)
+
+
+def _width(example: list | None, names: list[str]) -> int | None:
+    """An example fixes the width. Without one, any width goes."""
+    if example and (len(example) != len(names) or any(x.ndim != 2 for x in example)):
+        raise ValueError(f"the example must be one matrix for each of {', '.join(names)}")
+    return example[0].shape[1] if example else None
+
+
+def _tied_rows(count: int, n: int, width: int, dtype: np.dtype) -> list[np.ndarray]:
+    """Queries, and more than n rows that each come twice."""
+    values = np.random.default_rng(0).random((2 * count + n, width)).astype(dtype)
+    return [values[:count], np.tile(values[count:], (2, 1))]
 
 
 def _other_draft(module: torch.nn.Module, opset: int, example: list[np.ndarray]) -> Draft:
@@ -150,18 +161,18 @@ def _other_draft(module: torch.nn.Module, opset: int, example: list[np.ndarray])
     inputs = [graph.input(port.name, x.dtype, shape_of(port)) for port, x in ports]
     outputs = zip(model.graph.output, graph.inline(model, inputs), strict=True)
     for number, (port, value) in enumerate(outputs):
-        graph.output(
-            f"output_{number}", value, [n if isinstance(n, int) else None for n in shape_of(port)]
-        )
+        graph.output(f"output_{number}", value, shape_of(port))
     doubled = [np.concatenate([x, x[::-1]]) if x.ndim else x for x in example]
     return Draft(graph, [_trial(module, names, arrays) for arrays in (example, doubled)])
 
 
-def _trial(module: torch.nn.Module, names: list[str], arrays: list[np.ndarray]) -> Trial:
+def _trial(
+    module: torch.nn.Module, names: list[str], arrays: list, unsure: np.ndarray | None = None
+) -> Trial:
     with torch.no_grad():
         results = module(*map(torch.tensor, arrays))
     answers = [x.numpy() for x in ([results] if torch.is_tensor(results) else results)]
-    return Trial(dict(zip(names, arrays, strict=True)), answers, slack=FLOAT32_SLACK)
+    return Trial(dict(zip(names, arrays, strict=True)), answers, unsure, FLOAT32_SLACK)
 
 
 def _traced(
@@ -176,17 +187,13 @@ def _traced(
     arguments = module, tuple(map(torch.tensor, example))
     options: dict[str, Any] = {"input_names": names, "opset_version": opset, "verbose": False}
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # what they warn of, the trials would show
-            if opset > NEWEST_TORCHSCRIPT_OPSET:
-                shapes = [dict.fromkeys(own, torch.export.Dim.DYNAMIC) for own in axes.values()]
-                program = torch.onnx.export(
-                    *arguments, dynamo=True, dynamic_shapes=shapes, **options
-                )
-                return program.model_proto
-            file = io.BytesIO()
-            torch.onnx.export(*arguments, file, dynamo=False, dynamic_axes=axes, **options)
-            return onnx.load_from_string(file.getvalue())
+        if opset > NEWEST_TORCHSCRIPT_OPSET:
+            shapes = [dict.fromkeys(own, torch.export.Dim.DYNAMIC) for own in axes.values()]
+            program = torch.onnx.export(*arguments, dynamo=True, dynamic_shapes=shapes, **options)
+            return program.model_proto
+        file = io.BytesIO()
+        torch.onnx.export(*arguments, file, dynamo=False, dynamic_axes=axes, **options)
+        return onnx.load_from_string(file.getvalue())
     except RuntimeError as error:
         raise ValueError(
             f"torch cannot export this {type(module).__name__} in opset {opset}: {error}"

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lookalike.export.graph import INT, TEXT, Value
+from lookalike.export.graph import BOOL, DOUBLE, INT, TEXT, Value
 
 BATCH = "batch"
 
@@ -37,4 +37,4 @@ def label_array(labels: Any) -> np.ndarray:
     array = np.array(list(labels))
     if array.dtype.kind not in "biufU" or (array.dtype.kind == "u" and array.max() >= 2**63):
         raise ValueError(f"labels of type {array.dtype} cannot be exported: use text or numbers")
-    return array.astype({"b": bool, "f": float, "U": TEXT}.get(array.dtype.kind, INT))
+    return array.astype({"b": BOOL, "f": DOUBLE, "U": TEXT}.get(array.dtype.kind, INT))

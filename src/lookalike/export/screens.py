@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.export.formulas import Formula, cosine, size_of
-from lookalike.export.graph import SINGLE, Value, joined, where
+from lookalike.export.graph import DOUBLE, INT, SINGLE, Value, joined, where
 from lookalike.kernels.formulas import SMALLEST
 from lookalike.search.metrics import METRICS
 
@@ -23,6 +23,7 @@ STORED_ERROR = 2.0**-20
 TAME = 2.0**100  # under this squared length, no float32 product overflows
 UNDERFLOW = 2.0**-100  # more than all that float32 can flush to zero
 SAMPLED_ROWS = 1000
+SHARED_WIDTH = 64
 FAR_CENTRE = 3  # spreads from the origin; a nearer centre would hardly tighten the bound
 
 
@@ -46,13 +47,14 @@ class DistanceScreen:
             points[~tame] = 0
             self.bias = np.where(tame, self._bias(squares), -np.inf).astype(SINGLE)
             self.bias[count:] = np.inf
-            # Most embeddings can be their own points, which halves the file.
-            same = rows.dtype == SINGLE and rows.shape == points.shape
-            same = same and np.allclose(rows, points, rtol=STORED_ERROR, atol=0)
-            self.points = rows if same else points.astype(SINGLE)
+            # Most embeddings can be their own points, which halves the file. Other points carry
+            # the bias as a last column, which saves a pass over the bounds.
+            may_share = rows.dtype == SINGLE and rows.shape[1] >= SHARED_WIDTH
+            self.shares = may_share and np.allclose(rows, points, rtol=STORED_ERROR, atol=0)
+            self.points = rows if self.shares else np.vstack([points.T, self.bias], dtype=SINGLE)
 
     def __call__(self, queries: Value) -> Bounds:
-        u = (_query_points(queries, self.formula) - self.centre) * self.scale
+        u = (_query_points(queries.cast(DOUBLE), self.formula) - self.centre) * self.scale
         squares = (u * u).sum(keep=True)
 
         def limit(distances: Value) -> Value:
@@ -72,14 +74,18 @@ class DistanceScreen:
             return where(tame & rounded.is_finite(), rounded, np.inf)
 
         factors = where(tame, factors, 0).cast(SINGLE)
-        return Bounds(factors.apply("Gemm", self.points, self.bias, transB=1), safe_limit)
+        if self.shares:
+            return Bounds(factors.apply("Gemm", self.points, self.bias, transB=1), safe_limit)
+        return Bounds(
+            factors.apply("Pad", np.array([0, 0, 0, 1], INT), 1) @ self.points, safe_limit
+        )
 
 
 class DotScreen(DistanceScreen):
     """Here u is the query's direction. With the bias −γ‖v‖, a bound is at most −u·v."""
 
     def __call__(self, queries: Value) -> Bounds:
-        u, lengths = _directions(queries)
+        u, lengths = _directions(queries.cast(DOUBLE))
         width = self.formula.width
         # The exact score's own rounding grows with the centre, which the bias does not cover.
         rounding = np.abs(self.centre * self.scale).sum() * (width + 16) * 2.0**-50

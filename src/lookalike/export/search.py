@@ -20,7 +20,7 @@ from lookalike.search.inputs import checked_k, is_sparse
 
 # Measured on letter, word2vec and MiniLM vectors, in onnxruntime on two cores.
 PART_ROWS, PART_CELLS = 2**17, 2**24  # the most in one matrix product
-BOUND_CELLS = 2**20  # queries × rows that stay in the cache
+BOUND_CELLS = 2**21  # queries × rows that stay in the cache
 SCORED_CELLS = 2**17  # pairs × columns at a time
 MOST_QUERIES = 256
 GROUP = 32  # rows whose least bound stands for them all
@@ -59,12 +59,11 @@ class Search:
 
     def nearest(self, queries: Value, k: int) -> Sequence[Value]:
         """The (queries, k) distances and places."""
-        k, queries = checked_k(k, len(self)), queries.cast(DOUBLE)
+        k = checked_k(k, len(self))
         return self._merged(lambda part: part.nearest(queries, min(k, part.count)), k)
 
     def within(self, query: Value, radius: float) -> Sequence[Value]:
         """For a batch of one, the (1, found) distances and places, nearest first."""
-        query = query.cast(DOUBLE)
         return self._merged(lambda part: part.within(query, radius), None)
 
     def _merged(self, find: Callable[["_Part"], Sequence[Value]], k: int | None) -> Sequence[Value]:
@@ -94,8 +93,8 @@ class _Part:
             )
         bounds, limit_of = self.screen(queries)
         least, candidates = self._least(bounds, wanted)
-        candidates, _ = candidates.cast(SINGLE).smallest(wanted)
-        candidates = candidates.cast(INT)
+        # Sorted, for ties' sake. Every runtime's TopK takes float32, in which places are exact.
+        candidates = candidates.cast(SINGLE).smallest(wanted)[0].cast(INT)
         distances, order = self._distances(queries, candidates).smallest(k)
         answer = [distances, candidates.pick(order)]
         if wanted == self.count:
@@ -105,9 +104,8 @@ class _Part:
 
         def mend(trip: Value, *answer: Value) -> list[Value]:
             at = unproven.slice(trip, trip + 1)
-            mended = self._scan(
-                queries.take(at), (bounds.take(at) < limits.take(at)).true_places(), k
-            )
+            possible = (bounds.take(at) < limits.take(at)).true_places()
+            mended = self._scan(queries.take(at), possible, k)
             return [
                 whole.apply("ScatterND", at.with_axis(0), line)
                 for whole, line in zip(answer, mended, strict=True)

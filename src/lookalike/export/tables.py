@@ -72,7 +72,7 @@ def model_draft(
     probes = columns.probes(example)
     answers, (reasons, unsure) = [model.predict(probes)], scorer.reasons(probes)
     unsure = np.broadcast_to(unsure, len(probes))
-    metadata = {"columns": columns.kinds, "target": target.name, "task": target.task}
+    metadata: dict = {"columns": columns.kinds, "target": target.name, "task": target.task}
     if shares:
         answers.append(model.predict_proba(probes))
         unsure = unsure | _close_calls(answers[1], decision)
@@ -124,7 +124,9 @@ def knn_scorer(backend: Any, opset: int, progress: Progress, k: int | None = Non
         voting = places.slice(0, voters, 1)
         logs = looked_up(np.log(backend.stands_for).astype(DOUBLE), voting)
         weights = softmax(logs - distances.slice(0, voters, 1) / vote.bandwidth)
-        line = coordinates @ trend.slopes.astype(DOUBLE) + trend.intercepts.astype(DOUBLE)
+        line = coordinates.cast(DOUBLE) @ trend.slopes.astype(DOUBLE) + trend.intercepts.astype(
+            DOUBLE
+        )
         if classes:
             line, voted = softmax(line), by_class(looked_up(cases.y, voting), weights, classes)
         else:

@@ -13,7 +13,8 @@ from lookalike.progress import Progress
 from lookalike.search import Index, inputs
 
 USUAL_K = 10
-PROBES = 64  # of each kind
+PROBES, FEWEST_PROBES = 64, 4  # of each kind
+PROBED_CELLS = 2**28  # of a larger index, fewer probes are tried
 
 
 class Queries:
@@ -89,7 +90,8 @@ def float_type(dtype: Any) -> np.dtype:
 def _probes(search: Search, dtype: np.dtype) -> np.ndarray:
     """Rows themselves, rows with some columns of another, and points between two rows."""
     rng = np.random.default_rng(0)
-    a, b = (search.index.take(rng.choice(search.numbers, PROBES)).astype(DOUBLE) for _ in "ab")
+    count = min(PROBES, max(PROBED_CELLS // (len(search) * search.width), FEWEST_PROBES))
+    a, b = (search.index.take(rng.choice(search.numbers, count)).astype(DOUBLE) for _ in "ab")
     shares = rng.random(a.shape) / 4
     probes = np.vstack([(1 - shares) * a + shares * b, np.where(shares < 0.05, b, a), a])
     most = np.finfo(dtype).max
