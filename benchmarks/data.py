@@ -1,4 +1,4 @@
-"""The real data that the benchmarks use. docs/benchmarks.md says where each set comes from."""
+"""The real data that the benchmarks use. docs/speed.md says where each set comes from."""
 
 import gzip
 import os

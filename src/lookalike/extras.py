@@ -5,7 +5,7 @@ from importlib.util import find_spec
 EXTRAS = {
     "torch": ("torch",),
     "onnx": ("onnx", "onnxruntime", "onnxscript"),
-    "dask": ("dask", "distributed"),
+    "dask": ("cryptography", "dask", "distributed"),
     "plot": ("matplotlib",),
 }
 

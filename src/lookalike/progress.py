@@ -5,24 +5,24 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Any
 
-# What `progress=` takes everywhere: True for a bar, or a function of (done, total).
-Progress = bool | Callable[[int, int], None]
+# What `progress=` takes everywhere: True for a bar, or a function of (done, total). The total
+# is None where it cannot be known.
+Progress = bool | Callable[[int, Any], None]
 
 QUIET_SECONDS = 0.5  # work that ends sooner shows no bar
-
 
 Advance = Callable[[float], None]
 
 _SILENT = nullcontext(lambda amount: None)
 
 
-def track(progress: Progress, title: str, total: int) -> AbstractContextManager[Advance]:
+def track(progress: Progress, title: str, total: int | None) -> AbstractContextManager[Advance]:
     """Give a function that is to be called with each further amount of work done."""
     return _tracked(progress, title, total) if progress else _SILENT
 
 
 @contextmanager
-def _tracked(progress: Progress, title: str, total: int) -> Iterator[Advance]:
+def _tracked(progress: Progress, title: str, total: int | None) -> Iterator[Advance]:
     with ExitStack() as stack:
         report = progress if callable(progress) else _bar(stack, title)
         done = 0.0
@@ -35,11 +35,11 @@ def _tracked(progress: Progress, title: str, total: int) -> Iterator[Advance]:
         yield advance
 
 
-def _bar(stack: ExitStack, title: str) -> Callable[[int, int], None]:
+def _bar(stack: ExitStack, title: str) -> Callable[[int, int | None], None]:
     start = time.monotonic()
     bar: Any = None
 
-    def report(done: int, total: int) -> None:
+    def report(done: int, total: int | None) -> None:
         nonlocal bar
         if bar is None:
             if time.monotonic() - start < QUIET_SECONDS:

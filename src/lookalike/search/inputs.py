@@ -3,6 +3,7 @@
 import operator
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -212,7 +213,5 @@ def returning(*given: Any) -> Callable[[np.ndarray], Any]:
     """What to do to a result: tensors in, tensors out, on the first one's device."""
     for data in given:
         if is_tensor(data):
-            return lambda array, device=data.device: sys.modules["torch"].as_tensor(  # type: ignore[misc]
-                array, device=device
-            )
+            return partial(sys.modules["torch"].as_tensor, device=data.device)
     return lambda array: array

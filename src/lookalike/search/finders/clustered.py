@@ -4,10 +4,12 @@ Rows are clustered into cells and rotated to their principal axes. Both come fro
 may be poor without harm: every radius and residual is then measured on the rows themselves.
 """
 
+import threading
+from functools import cache
 from typing import Self
 
 import numpy as np
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.points import FAR, padded, panels_of, product_error
@@ -27,6 +29,8 @@ from lookalike.storage import Record
 _NEAR_CELLS = 8  # visited before the rest
 _SAMPLE_BYTES = 2**24
 _LLOYD_STEPS = 5
+
+_blas_lock = threading.Lock()  # BLAS's limit is the whole process's, and must be put back in order
 
 
 class ClusteredScan(Scan):
@@ -110,12 +114,19 @@ def _squares(points: np.ndarray) -> np.ndarray:
     return np.einsum("ij,ij->i", points, points, dtype=np.float64).astype(np.float32)
 
 
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
 def _principal_axes(points: np.ndarray) -> tuple[Rotation, np.ndarray]:
     """The rotation, and the panels of its first span alone."""
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points)) + 1e-20
     tamed = points * np.minimum(1, 3 * np.median(lengths) / lengths)[:, None]  # outliers count less
     random = np.random.default_rng(0)
-    with threadpool_limits(threads.get_threads()):
+    # BLAS's threads go on spinning after their work, which only wide rows make up for.
+    blas_threads = threads.get_threads() if points.shape[1] > 512 else 1
+    with _blas_lock, _blas().limit(limits=blas_threads), np.errstate(all="ignore"):
         variances, axes = np.linalg.eigh((tamed.T @ tamed).astype(np.float64))
         variances, axes, spreads = variances[::-1], axes[:, ::-1].copy(), []
         for start in range(0, len(axes), SPAN):
