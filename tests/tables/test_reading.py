@@ -188,6 +188,21 @@ def test_late_padding_and_gaps_are_seen(saved, small_blocks):
     assert set(table.rows()) == {(1.5, "a b"), (None, "a b"), (2, None)}
 
 
+@pytest.mark.parametrize(
+    ("cells", "options", "values"),
+    [
+        (["1,360", "2,125", "0"], {}, [1.36, 2.125, 0]),
+        (["1,361", "2,5", "980"], {}, [1.361, 2.5, 980]),
+        (["1.360", "980"], {}, [1360, 980]),
+        (["1,360", "980"], {"decimal": ","}, [1.36, 980]),
+        (["1,5", "未知"], {}, [1.5, None]),
+    ],
+)
+def test_numbers_beside_a_decimal_comma(saved, cells, options, values):
+    path = saved("a;b\n" + "".join(f"{cell};2,5\n" for cell in cells))
+    assert read_table(path, **options)["a"].to_list() == values
+
+
 def test_a_late_date_settles_the_order(saved, small_blocks):
     table = read_table(saved("day,n\n" + "01/02/2024,1\n" * 500 + "01/13/2024,1\n"))
     assert table["day"][0] == dt.date(2024, 1, 2)
@@ -216,6 +231,9 @@ def test_progress_reaches_its_total(saved, small_blocks):
         ('a,b\n1,2\n"x,3\n4,5\n"y,6\n', "quote that opens on line 3"),
         ("a;b\n1,234;x\n", "'1,234'.*--decimal"),
         ("a;b\n1.234;x\n", "'1.234'.*--decimal"),
+        ("a;b\n1,361;2,5\n980;3,25\n", "'1,361', which looks like thousands"),
+        ("a;b\n1,360;x\n2,5;y\n", "'1,360', which looks like thousands"),
+        ("a;b\n" + "980;2,5\n" * 200_000 + "1,361;2,5\n", "'1,361', which looks like thousands"),
         ("day\n01/02/2024\n", "'01/02/2024'.*--day-first"),
         ("day\n22/09/14\n22/09/15\n", "day first or year first"),
         ("a,b,c\nx,y,z\n1,2,3\n4,5,6\n7,8,9\n", "lines 1 and 2 both look like the header"),

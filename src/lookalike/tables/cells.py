@@ -12,7 +12,8 @@ TEXT_GAPS = ["", "NULL", "null", "N/A", "n/a", "#N/A", "NaN", "nan", "<NA>", r"\
 # Among numbers and dates, these are too.
 VALUE_GAPS = [
     *("NA", "na", "Na", "N.A.", "n.a.", "NAN", "NaT", "None", "none", "NONE", "Null", "nil"),
-    *("missing", "Missing", "(null)", "(blank)", "无", "空", "缺失"),
+    *("missing", "Missing", "(null)", "(blank)", "unknown", "Unknown", "UNKNOWN"),
+    *("无", "空", "缺失", "未知", "不详", "暂无"),
     *("-", "--", "---", "–", "—", "——", "－", "?", ".", "/", "\\"),
     *("#DIV/0!", "#NAME?", "#NULL!", "#NUM!", "#REF!", "#VALUE!"),
     *("0000-00-00", "0000-00-00 00:00:00"),

@@ -5,6 +5,7 @@ rules out the forms that fail on one of its cells. What is left at the end decid
 the result never depends on a sample, and two forms that are left and disagree are an ambiguity.
 """
 
+import logging
 from collections.abc import Sequence
 
 import polars as pl
@@ -26,6 +27,8 @@ FORMS = {
 }
 GLANCE = 8  # cells on which a form is tried first, since most forms fail at once
 
+_THREE_DECIMALS = r",[0-9]{3}[^0-9]*$"
+_ROUND_THOUSAND = r"^[^0-9]*[1-9][0-9]{0,2},[0-9]{2}0[^0-9]*$"
 _DTYPES = {
     "integer": pl.Int64,
     ".": pl.Float64,
@@ -33,6 +36,8 @@ _DTYPES = {
     "boolean": pl.Boolean,
     "time": pl.Time,
 }
+
+log = logging.getLogger(__name__)
 
 
 class Column:
@@ -52,11 +57,15 @@ class Column:
         self.timed = kind == "date"  # whether the dates are to keep a time of day
         self.native: pl.DataType | None = None  # in which Polars may read the next block
         self.doubt: str | None = None  # a cell on which the forms that are left disagree
+        # Beside a decimal comma, 1,360 is 1.36 only where three decimals are the rule.
+        self.thousand: str | None = None  # such a cell, whose last zero a fraction does not need
+        self.uneven = False  # whether some number has not three decimals
 
     def read(self, cells: pl.Series, trimmed: bool = False) -> Readings:
         """Read a block in every form that is still possible, and rule out the others."""
         first_row, self.rows = self.rows, self.rows + len(cells)
         if cells.dtype != pl.String:
+            self.uneven = True
             return dict.fromkeys(self.rivals, numbers.without_nan(cells))
         # Clean cells are the common case, and are spared the cleaning.
         values, readings = cells, {} if self.gaps else self._readings(cells)
@@ -73,6 +82,8 @@ class Column:
         self.used = self.filled = True
         self.forms = [form for form in self.forms if form in readings or form == "text"]
         self._compare(values, list(readings.values()))
+        if "," in readings and not self.decimal:
+            self._note_commas(values, readings[","])
         return readings
 
     @property
@@ -88,8 +99,19 @@ class Column:
             settled = [form for form in preferred if form in self.rivals]
             if not settled:
                 raise ValueError(self._ambiguity())
-            self.forms = settled
+            self.forms, self.thousand = settled, self.doubt
+            if settled == [","] and "," in self.doubt and not self.uneven:
+                log.info(
+                    "Column %s has a decimal comma, as others do: %s is a fraction.",
+                    *map(quoted, (self.name, self.doubt)),
+                )
         self.forms = self.forms[:1]
+        if self.forms == [","] and self.uneven and "," in (self.thousand or ""):
+            raise ValueError(
+                f"column {quoted(self.name)} has {quoted(self.thousand)}, which looks like "
+                "thousands, and the file has decimal commas too. Save it without thousands "
+                "separators or, if that is a fraction, say --decimal , (decimal= in Python)."
+            )
 
     def convert(self, readings: Readings) -> pl.Series | None:
         """A block in the decided form, or None if its text is gone and must be read again."""
@@ -172,6 +194,14 @@ class Column:
                 differ = first.to_physical() != other.to_physical()
                 self.doubt = values.filter(differ).first()  # type: ignore[assignment]
 
+    def _note_commas(self, values: pl.Series, parsed: pl.Series) -> None:
+        if parsed.dtype.is_integer():
+            self.uneven = True
+            return
+        self.uneven = self.uneven or ((parsed != 0) & ~values.str.contains(_THREE_DECIMALS)).any()
+        if self.thousand is None:
+            self.thousand = values.filter(values.str.contains(_ROUND_THOUSAND)).first()  # type: ignore[assignment]
+
     def _misfit(self, values: pl.Series, first_row: int) -> str:
         """Name the first cell that the form which reads the most cells cannot read."""
         first = values.drop_nulls()[0]
@@ -180,8 +210,8 @@ class Column:
         unread = [parsed.is_null() & values.is_not_null() for parsed in readings.values()]
         row = min(unread, key=pl.Series.sum, default=values.is_not_null()).arg_max() or 0
         return (
-            f"column {quoted(self.name)} holds {kind}s, but row {first_row + row:,} has "
-            f"{quoted(values[row])}, which is not a {kind} written as the others are. "
+            f"column {quoted(self.name)} should hold {kind}s, written in one way, but row "
+            f"{first_row + row:,} has {quoted(values[row])} (the first row of data is 0). "
             "Correct it, or name it as a gap with --gap (gaps= in Python)."
         )
 
