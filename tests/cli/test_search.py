@@ -111,7 +111,6 @@ def test_a_saved_table_reads_queries_by_its_kinds():
 def test_the_output_goes_by_extension(extension):
     done = run("search", "table.csv", "-k", 1, "-o", f"out.{extension}")
     assert (done.code, done.out) == (0, "")
-    assert ("For Excel, write .xlsx" in done.err) == extension.endswith("sv")
     assert la.read_table(f"out.{extension}")["单号"].to_list() == ["008", "007", "010", "009"]
 
 

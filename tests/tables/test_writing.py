@@ -45,6 +45,16 @@ def test_no_csv_cell_is_a_formula(tmp_path):
     assert (rows[1][4], rows[6][1]) == ("-1", "-5")
 
 
+@pytest.mark.parametrize(("extension", "separator", "end"), [("csv", ",", "\t"), ("tsv", "\t", "")])
+def test_codes_in_a_csv_file_stay_text_in_excel(tmp_path, extension, separator, end):
+    path, codes = tmp_path / f"out.{extension}", ["007", "1" * 18, "80012E100", "10-20"]
+    write_table({"code": [*codes, "70", "A07"], "long": [10**17] * 6, "n": range(6)}, path)
+    rows = list(csv.reader(path.read_text().splitlines(), delimiter=separator))[1:]
+    assert [row[0] for row in rows] == [code + end for code in codes] + ["70", "A07"]
+    assert rows[0][1:] == [f"{10**17}{end}", "0"]
+    assert read_table(path)["code"].to_list() == [*codes, "70", "A07"]
+
+
 def test_a_sheet_holds_text_as_text(tmp_path):
     extra = {"long": 110101199001011234, "infinite": float("inf"), "old": dt.date(1850, 1, 1)}
     write_table(TABLE.with_columns(**extra), tmp_path / "out.xlsx")

@@ -1,7 +1,7 @@
 """Where results and remarks go: a file, a pipe or a terminal."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 Write = Callable[["pl.DataFrame"], None]
 
+TABLE_ENDINGS = (".csv", ".tsv", ".xlsx", ".parquet")
 TERMINAL_ROWS = 100  # of a longer table a terminal gets the start
 
 
@@ -26,8 +27,8 @@ def note(text: object) -> None:
     print(inert(text), file=sys.stderr)
 
 
-def check_output(output: Path | None, *inputs: Path | None) -> None:
-    """Refuse, before any work, an output that is one of the inputs or has no folder."""
+def check_output(output: Path | None, *inputs: Path | None, endings: Sequence[str] = ()) -> None:
+    """Refuse, before any work, an output that is an input, has no folder or is wrongly named."""
     if output is None:
         return
     if output.is_dir():
@@ -36,6 +37,8 @@ def check_output(output: Path | None, *inputs: Path | None) -> None:
         raise ValueError(f"cannot write {output}: the folder {output.parent} does not exist")
     if output.exists() and any(path and path.exists() and output.samefile(path) for path in inputs):
         raise ValueError(f"{output} is an input, and would be lost. Choose another output.")
+    if endings and output.suffix.lower() not in endings:
+        raise ValueError(f"cannot write {output}: the name must end in {', '.join(endings)}")
 
 
 def emit(frame: "pl.DataFrame", output: Path | None = None) -> None:
@@ -60,22 +63,17 @@ def emitter(output: Path | None = None) -> Iterator[Write]:
 @contextmanager
 def _to_file(output: Path) -> Iterator[Write]:
     from lookalike.tables import table_writer
-    from lookalike.tables.writing import changed_by_excel
 
-    rows, fragile = 0, []
+    rows = 0
     with table_writer(output) as append:
 
         def write(batch: "pl.DataFrame") -> None:
-            nonlocal rows, fragile
+            nonlocal rows
             append(batch)
-            if not rows and output.suffix.lower() in (".csv", ".tsv"):
-                fragile = changed_by_excel(batch)
             rows += len(batch)
 
         yield write
-    note(f"Wrote {rows:,} rows to {output}.")
-    if fragile:
-        note(f"For Excel, write .xlsx: from CSV it takes the codes in {fragile[0]!r} for numbers.")
+    note(f"Wrote {rows:,} row{'s' * (rows != 1)} to {output}.")
 
 
 @contextmanager

@@ -15,7 +15,7 @@ import polars as pl
 from lookalike.storage import StrPath, atomic_path
 from lookalike.tables.frames import Table, as_frame
 from lookalike.tables.names import quoted
-from lookalike.tables.numbers import EXACT_DIGITS
+from lookalike.tables.numbers import EXACT_DIGITS, has_long
 from lookalike.tables.values import is_text
 
 Write = Callable[[pl.DataFrame], None]
@@ -25,6 +25,10 @@ SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_CHARACTERS = 1_048_576, 16_384, 32_767
 # What a spreadsheet would run, unless it is a lone sign or a plain number.
 _FORMULA = r"^'*(?:[\t\r]|\s*[-=+@])"
 _HARMLESS = r"^(?:-+|[-+][0-9]*[.,]?[0-9]*(?:[eE][-+]?[0-9]+)?)$"
+# Text that Excel would change on opening a CSV file: 007, a long id, the code 12E5, the band 10-20.
+_FRAGILE = (
+    rf"^(?:0[0-9]+|[0-9]{{{EXACT_DIGITS + 1},}}|[0-9]+[eE][0-9]+|[0-9]{{1,2}}[-/][0-9]{{1,2}})$"
+)
 
 
 def write_table(table: Table, path: StrPath) -> None:
@@ -63,11 +67,13 @@ def csv_text(frame: pl.DataFrame, separator: str = ",", header: bool = True) -> 
     return text
 
 
-def changed_by_excel(frame: pl.DataFrame) -> list[str]:
-    """The columns with codes that Excel spoils when it opens a CSV file: 007, and long ids."""
-    code = rf"^(?:0[0-9]+|[0-9]{{{EXACT_DIGITS + 1},}})$"
-    columns = [column for column in frame if is_text(column) or column.dtype.is_integer()]
-    return [column.name for column in columns if column.cast(pl.String).str.contains(code).any()]
+def _kept_as_text(column: pl.Series) -> pl.Series:
+    """A tab after each code that Excel would change, as in banks' own exports. It is not seen."""
+    if not is_text(column) and not (column.dtype.is_integer() and has_long(column)):
+        return column
+    text = column.cast(pl.String)
+    fragile = text.str.contains(_FRAGILE)
+    return (text + "\t").zip_with(fragile, text) if fragile.any() else column
 
 
 def _guarded(column: pl.Series) -> pl.Series:
@@ -100,6 +106,8 @@ def _delimited(path: Path, separator: str) -> Iterator[Write]:
 
         def write(batch: pl.DataFrame) -> None:
             nonlocal marked
+            if separator == ",":  # the format that a double click opens in Excel
+                batch = pl.DataFrame([_kept_as_text(column) for column in batch])
             text = csv_text(batch, separator, header=file.tell() == 0)
             if not marked and not text.isascii():
                 with TemporaryFile(dir=path.parent) as earlier:
