@@ -12,6 +12,10 @@ import numpy as np
 # Standard errors of precision to keep in hand. Each condition was picked for looking good on
 # these rows, so a larger set needs more. Chosen so that precision holds on validation rows.
 MARGIN, MARGIN_A_CONDITION = 1.0, 0.2
+# Among few rows, a condition can also dodge the odd negative by luck. So each one costs this many
+# positives, times the share of negatives allowed, times the table's noise: 1 less its rules' F1.
+# A table with many positives has no such luck, and needs its larger sets.
+LUCK, FEW_POSITIVES = 16, 200
 SHORTFALL = 6  # positives that each one short of the precision costs a lenient goal
 
 
@@ -38,12 +42,15 @@ class RecallAtPrecision:
     positives: float
     price: float
     precision: float
+    noise: float
     lenient: bool = False
 
     def worth(self, hits: Any, misses: Any, size: Any) -> Any:
         needed = self.precision * (hits + misses)
         error = np.sqrt(needed * (1 - self.precision))
-        spare = hits - needed - error * (MARGIN + MARGIN_A_CONDITION * size)
+        few = FEW_POSITIVES / (FEW_POSITIVES + self.positives)
+        luck = LUCK * (1 - self.precision) * self.noise * few * size
+        spare = hits - needed - error * (MARGIN + MARGIN_A_CONDITION * size) - luck
         kept = (
             hits + SHORTFALL * np.minimum(spare, 0)
             if self.lenient
