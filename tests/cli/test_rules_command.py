@@ -76,3 +76,14 @@ def test_a_mistake_gets_one_message(table, arguments, message):
     done = run("rules", table, *arguments)
     assert (done.code, done.out) == (1, "")
     assert message in done.err
+
+
+def test_sql_is_saved(table, tmp_path):
+    done = run("rules", table, "--target", "欺诈", "--sql", "-o", tmp_path / "rules.sql")
+    assert (tmp_path / "rules.sql").read_text("utf-8") == done.out
+
+
+@pytest.mark.parametrize("option", ["-o", "--svg"])
+def test_a_wrongly_named_output_is_refused_before_the_work(tmp_path, option):
+    done = run("rules", tmp_path / "absent.csv", "--target", "y", option, tmp_path / "a.png")
+    assert (done.code, "the name must end in .s" in done.err) == (1, True)

@@ -151,3 +151,14 @@ def test_an_interruption_stops_every_thread():
     with pytest.raises(KeyboardInterrupt):
         la.fit(LOANS, "late", progress=interrupt)
     assert set(threading.enumerate()) <= before
+
+
+def test_an_ignored_column_of_numbers_can_be_the_time(tmp_path):
+    LOANS.with_columns(step=pl.int_range(300)).write_csv(tmp_path / "a.csv")
+    _, [held], _ = prepare(tmp_path / "a.csv", "late", ["step"], time="step")
+    assert held.tolist() == list(range(240, 300))
+
+
+def test_the_target_cannot_be_the_group():
+    with pytest.raises(ValueError, match="by the target 'late' itself"):
+        prepare(LOANS, "late", group="late")

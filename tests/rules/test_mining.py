@@ -78,6 +78,25 @@ def test_a_required_precision_carries_over(blurred, wanted):
     assert recall_score(test["y"], said) > recall_score(test["y"], best_cut) > 0.15
 
 
+def test_a_small_noisy_table_promises_no_more_precision_than_it_keeps():
+    kept = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        frame = pl.DataFrame(rng.random((5300, 12)))
+        frame = frame.with_columns(y=rng.random(5300) < 0.9 * frame[:, 0].to_numpy() ** 2)
+        if rules := la.mine_rules(frame[:300], "y", min_precision=0.55):
+            kept.append(rules.evaluate(frame[300:]).score.precision)
+    assert len(kept) >= 3
+    assert np.median(kept) >= 0.55
+    assert min(kept) > 0.55 - 0.04
+
+
+def test_a_rule_on_a_fixed_date_is_warned_of():
+    days = [date(2024, 1, 1) + timedelta(day) for day in range(100)]
+    with pytest.warns(UserWarning, match="compare 'day' with a fixed date"):
+        la.mine_rules({"day": days, "y": [0] * 70 + [1] * 30}, "y")
+
+
 def test_an_unreachable_precision_gives_no_rule():
     frame = pl.DataFrame({"x": [1, 2] * 200, "y": [0, 0, 0, 1] * 100})
     rules = la.mine_rules(frame, "y", min_precision=0.9)

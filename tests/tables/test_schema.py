@@ -2,6 +2,7 @@ import datetime as dt
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -226,3 +227,12 @@ def test_the_task_and_positive_class_can_be_given():
 def test_a_bad_target_is_named(labels, options, message):
     with pytest.raises(ValueError, match=message):
         Target.infer(labels, **options)
+
+
+def test_a_number_that_stands_for_gaps_is_named():
+    levels = np.linspace(-3, 40, 100)
+    table = {"T": np.r_[levels, [-200] * 10], "balance": np.r_[levels * 50, [-200] * 10]}
+    with pytest.warns(UserWarning, match="-200 is common in 'T', and far .* --gap=-200"):
+        Schema.infer(table)
+    with warnings.catch_warnings(action="error"):
+        Schema.infer(table, gaps=[-200])

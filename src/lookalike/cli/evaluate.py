@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from lookalike.cli.options import Output, Reading, Threads
-from lookalike.cli.output import check_output, emit, say
+from lookalike.cli.output import TABLE_ENDINGS, check_output, emit, note, say
 from lookalike.cli.predict import Model, Threshold, open_model
 
 
@@ -24,11 +24,12 @@ def evaluate(
 
     Example: `lookalike evaluate fraud.model last-month.csv --svg curves.svg`
     """
-    check_output(output, model, table)
-    check_output(svg, model, table)
+    check_output(output, model, table, endings=TABLE_ENDINGS)
+    check_output(svg, model, table, endings=[".svg"])
     evaluation = open_model(model, threshold, threads).evaluate(table, progress=True, **reading)
     say(evaluation)
     if svg:
         evaluation.save(svg)
+        note(f"Saved {svg}.")
     if output:
         emit(evaluation.to_frame(), output)

@@ -5,30 +5,28 @@ from typing import Annotated, Any
 
 import typer
 
-from lookalike.cli.options import Ignore, Reading, Threads
-from lookalike.cli.output import check_output, note, say
-
-Labelled = Annotated[Path, typer.Argument(help="Labelled rows: CSV, TSV, xlsx or Parquet.")]
-Predicted = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
-Task = Annotated[
-    str, typer.Option("--task", metavar="TASK", help="auto, classification or regression.")
-]
-Positive = Annotated[
-    str | None, typer.Option(metavar="LABEL", help="The class to find. Default: the rarer.")
-]
-Time = Annotated[
-    str | None, typer.Option(metavar="COL", help="Hold out the latest rows by this column.")
-]
-Group = Annotated[
-    str | None, typer.Option(metavar="COL", help="Hold out whole groups, such as customers.")
-]
-Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
+from lookalike.cli.options import (
+    Group,
+    Ignore,
+    Labelled,
+    Positive,
+    Predicted,
+    Reading,
+    Seed,
+    Task,
+    Threads,
+    Time,
+    start_engine,
+)
+from lookalike.cli.output import TABLE_ENDINGS, check_output, note, say
 
 
 def fit(
     table: Labelled,
     target: Predicted,
-    output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
+    output: Annotated[
+        Path, typer.Option("--output", "-o", help="The model file to write.", metavar="FILE")
+    ],
     model: Annotated[str, typer.Option(metavar="NAME", help="knn, net, seqone or rules.")] = "knn",
     ignore: Ignore = None,
     task: Task = "auto",
@@ -52,7 +50,7 @@ def fit(
     from lookalike import models
 
     check_output(output, table)
-    if output.suffix.lower() in (".csv", ".tsv", ".xlsx", ".parquet"):
+    if output.suffix.lower() in TABLE_ENDINGS:
         raise ValueError(f"{output} is named like a table. Name the model file *.model instead.")
     start_engine(threads)
     options: dict[str, Any] = {"time": time, "group": group, "reading": reading}
@@ -64,11 +62,3 @@ def fit(
     fitted.save(output)
     say(f"{fitted}\n\n{fitted.held_out}")
     note(f"Saved {output}.")
-
-
-def start_engine(threads: int | None) -> None:
-    from lookalike import search
-
-    search.announce_compiling()
-    if threads:
-        search.set_threads(threads)

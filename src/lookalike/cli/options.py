@@ -19,10 +19,34 @@ Ignore = Annotated[
 Threads = Annotated[
     int | None, typer.Option("--threads", min=1, help="How many cores to use. Default: all.")
 ]
+Labelled = Annotated[Path, typer.Argument(help="Labelled rows: CSV, TSV, xlsx or Parquet.")]
+Predicted = Annotated[str, typer.Option(metavar="COL", help="The column to predict.")]
+Task = Annotated[
+    str, typer.Option("--task", metavar="TASK", help="auto, classification or regression.")
+]
+Positive = Annotated[
+    str | None, typer.Option(metavar="LABEL", help="The class to find. Default: the rarer.")
+]
+Time = Annotated[
+    str | None, typer.Option(metavar="COL", help="Hold out the latest rows by this column.")
+]
+Group = Annotated[
+    str | None, typer.Option(metavar="COL", help="Hold out whole groups, such as customers.")
+]
+Seed = Annotated[int, typer.Option(min=0, help="The same seed gives the same result.")]
 
 # A command with a parameter `reading: Reading` gets every option of `_reading`, and receives
 # those that were given as keyword arguments for `read_table`.
 Reading = dict[str, Any]
+
+
+def start_engine(threads: int | None) -> None:
+    """Apply --threads, and have a first run say that it is compiling."""
+    from lookalike import search
+
+    search.announce_compiling()
+    if threads:
+        search.set_threads(threads)
 
 
 def _option(*names: str, metavar: str | None = None, help: str) -> Any:

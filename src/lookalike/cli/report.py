@@ -5,8 +5,19 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.fit import Group, Labelled, Positive, Predicted, Seed, Task, Time, start_engine
-from lookalike.cli.options import Ignore, Reading, Threads
+from lookalike.cli.options import (
+    Group,
+    Ignore,
+    Labelled,
+    Positive,
+    Predicted,
+    Reading,
+    Seed,
+    Task,
+    Threads,
+    Time,
+    start_engine,
+)
 from lookalike.cli.output import check_output, note
 
 

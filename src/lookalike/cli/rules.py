@@ -1,20 +1,22 @@
 """`lookalike rules`."""
 
 import sys
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from lookalike.cli.options import Ignore, Reading
-from lookalike.cli.output import check_output, emit, note, say
+from lookalike.cli.options import Ignore, Labelled, Reading, Seed
+from lookalike.cli.output import TABLE_ENDINGS, check_output, emit, note, say
 
 if TYPE_CHECKING:
     from lookalike.rules import RuleSet
 
 
 def rules(
-    table: Annotated[Path, typer.Argument(help="Labelled rows: CSV, TSV, xlsx or Parquet.")],
+    table: Labelled,
     target: Annotated[str, typer.Option(metavar="COL", help="The column of labels.")],
     positive: Annotated[
         str | None,
@@ -39,9 +41,11 @@ def rules(
     depth: Annotated[int, typer.Option(metavar="N", min=1, max=10, help="Of that tree.")] = 3,
     output: Annotated[
         Path | None,
-        typer.Option("--output", "-o", help="Save as .json, .lookalike, or a table such as .xlsx."),
+        typer.Option(
+            "--output", "-o", help="Save as .sql, .json, .lookalike, or a table: .xlsx, .csv."
+        ),
     ] = None,
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same rules.")] = 0,
+    seed: Seed = 0,
     *,
     reading: Reading,
 ) -> None:
@@ -49,41 +53,44 @@ def rules(
 
     Example: `lookalike rules payments.xlsx --target fraud --min-precision 0.8 --svg tree.svg`
     """
-    from lookalike.rules.labelled import Labelled
-    from lookalike.rules.mining import Miner
+    from lookalike.rules.mining import Miner, read_classes
     from lookalike.rules.sql import Sql
 
-    check_output(output, table)
-    check_output(svg, table)
+    check_output(output, table, endings=(".sql", ".json", ".lookalike", *TABLE_ENDINGS))
+    check_output(svg, table, endings=[".svg"])
     Sql(dialect, {})  # refuses an unknown one before the work
     miner = Miner(max_rules, max_conditions, min_precision, seed)
-    labelled = Labelled.read(table, target, positive, ignore or (), progress=True, **reading)
+    labelled = read_classes(table, target, positive, ignore or (), progress=True, **reading)
     note(labelled.schema)
     found = miner.mine(labelled, progress=True)
     (note if sql else say)(found)
+    if min_precision and not found:
+        note("These rows cannot vouch for that precision. Ask for less, or bring more rows.")
+    as_sql = partial(found.to_sql, labels=found.target.positive is None, dialect=dialect)
     if sql:
-        text = found.to_sql(labels=found.target.positive is None, dialect=dialect)
-        (say if sys.stdout.isatty() else print)(text)  # escapes would change what it selects
+        (say if sys.stdout.isatty() else print)(as_sql())  # escapes would change what it selects
     if output:
-        _save(found, output)
+        _save(found, output, as_sql)
     if svg:
         from lookalike.rules.drawing import draw
         from lookalike.rules.growing import grow_tree
 
-        _, schema, described, parsed, codes = labelled
-        draw(grow_tree(parsed, codes, schema, described, depth, seed), max_depth=depth).save(svg)
+        tree = grow_tree(labelled.parsed, labelled.y, labelled.schema, labelled.target, depth, seed)
+        draw(tree, max_depth=depth).save(svg)
         note(f"Saved {svg}.")
 
 
-def _save(found: "RuleSet", output: Path) -> None:
+def _save(found: "RuleSet", output: Path, as_sql: Callable[[], str]) -> None:
     from lookalike.storage import atomic_path
 
-    if output.suffix.lower() == ".lookalike":
-        found.save(output)
-    elif output.suffix.lower() == ".json":
-        with atomic_path(output) as draft:
-            draft.write_text(found.to_json(), "utf-8")
-    else:
+    ending = output.suffix.lower()
+    if ending in TABLE_ENDINGS:
         emit(found.to_frame(), output)
         return
+    if ending == ".lookalike":
+        found.save(output)
+    else:
+        with atomic_path(output) as draft:
+            text = found.to_json() if ending == ".json" else as_sql() + "\n"
+            draft.write_text(text, "utf-8", newline="")
     note(f"Saved {output}.")

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
 from pkgutil import resolve_name
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -12,6 +12,9 @@ from lookalike.progress import Progress
 from lookalike.storage import Record
 from lookalike.tables import Schema, Target
 from lookalike.tables.names import listed
+
+if TYPE_CHECKING:
+    from lookalike.models.cases import Cases
 
 # Each is imported on first use.
 BACKENDS = {
@@ -62,6 +65,8 @@ class Backend(ABC):
     quick: ClassVar[bool] = False
     # Whether `decide` gives the classes. If so, scores get no calibration and no threshold.
     decides: ClassVar[bool] = False
+    # The past cases that `explain` shows, or None if it gives other reasons.
+    cases: "Cases | None"
 
     @classmethod
     @abstractmethod

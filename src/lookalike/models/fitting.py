@@ -2,7 +2,6 @@
 
 import inspect
 import threading
-import warnings
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -14,15 +13,19 @@ from threadpoolctl import threadpool_limits
 
 from lookalike.models.backend import Backend, Training, backend_named
 from lookalike.models.decision import Decision
+from lookalike.models.drift import settled_levels
 from lookalike.models.evaluation import Evaluation
-from lookalike.models.leaks import find_leaks
+from lookalike.models.leaks import warn_of_leaks
 from lookalike.models.model import TableModel, answers
 from lookalike.models.splits import enough_folds, held_out_rows, other_rows
 from lookalike.progress import Progress, track
 from lookalike.search import get_threads
-from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
+from lookalike.tables import Table, require_columns
+from lookalike.tables.columns import typed
 from lookalike.tables.encoding import require_features
+from lookalike.tables.labelled import LabelledTable
 from lookalike.tables.names import listed
+from lookalike.tables.options import ReadOptions
 from lookalike.tables.target import Label
 from lookalike.tables.values import as_dates, as_numbers, as_text
 
@@ -80,17 +83,16 @@ def fit(
         table, target, ignore, task, positive, seed, time, group, progress=progress, **reading
     )
     folds = enough_folds(training, folds) if method.quick else folds[:1]
-    leaks = find_leaks(training, seed)
-    for leak in leaks:
-        warnings.warn(str(leak), stacklevel=2)
+    leaks = warn_of_leaks(training, seed)
 
     run = _fit_side_by_side if method.quick else _fit_in_turn
     backend, trials = run(method, training, folds, progress, {"seed": seed, **options})
     decision, held_out = judge(training, np.concatenate(folds), trials, seed)
     how = f"on {held_out.rows:,} held-out rows{which}"
     schema, usual = training.schema, training.usual
+    levels = settled_levels(training.features)
     return TableModel(
-        model, schema, training.target, backend, decision, usual, held_out, how, leaks
+        model, schema, training.target, backend, decision, usual, held_out, how, leaks, levels
     )
 
 
@@ -115,40 +117,36 @@ def prepare(
     """A labelled table as parsed rows, its `held_out_rows`, and words for how those were cut."""
     if time is not None and group is not None:
         raise ValueError("rows are held out by time or by group, not by both")
-    ignore = [ignore] if isinstance(ignore, str) else list(ignore)
+    if target in (time, group):
+        raise ValueError(f"rows cannot be held out by the target {target!r} itself")
     kinds = dict(reading.pop("kinds", None) or {})
     if group is not None:  # new rows come from new groups, so a group's name can teach nothing
         kinds.setdefault(group, "identifier")
-    as_text_only = [name for name in ignore if name not in (time, target)]
-    frame = read_for_schema(table, as_text_only, kinds, **reading)
-    require_columns(frame.columns, [target])
-    if len(frame) < FEWEST_ROWS:
-        raise ValueError(f"a model needs at least {FEWEST_ROWS} rows, and there are {len(frame)}")
-    described = Target.infer(frame[target], task, positive)
+    frame, schema, described, features, y, rows = LabelledTable.read(
+        table, target, task, positive, ignore, kinds, fewest_rows=FEWEST_ROWS, **reading
+    )
     if len(described.classes) > MOST_CLASSES:
         raise ValueError(
             f"the target {target!r} has {len(described.classes):,} classes, and the limit is "
             f"{MOST_CLASSES:,}. If it is a quantity, set the task to regression."
         )
-    y = described.encode(frame[target])
     if np.abs(y).max() > LARGEST_QUANTITY:
         raise ValueError(
             f"the target {target!r} has values past ±{LARGEST_QUANTITY:g}. Rescale it."
         )
-    schema = Schema.infer(frame, [*ignore, target], kinds, reading.get("gaps", ()))
-    features = schema.parse(frame, **reading)
     require_features(features, schema)
     training = Training(
         schema,
         described,
         features,
         y,
-        np.arange(len(frame), dtype=np.uint32),
+        rows,
         pl.DataFrame([frame[name] for name in schema.of_kind("identifier")]),
         None if group is None else _groups(frame[group]),
     )
     if time is not None:
-        return training, held_out_rows(training, _times(frame, time)), f", the latest by {time}"
+        times = _times(frame, time, reading.get("day_first"))
+        return training, held_out_rows(training, times), f", the latest by {time}"
     which = "" if group is None else f", in whole groups of {group}"
     return training, held_out_rows(training, seed=seed), which
 
@@ -159,9 +157,12 @@ def _groups(column: pl.Series) -> np.ndarray:
     return codes.fill_null(codes.is_null().cum_sum() + codes.n_unique() - 2).to_numpy()
 
 
-def _times(frame: pl.DataFrame, name: str) -> pl.Series:
+def _times(frame: pl.DataFrame, name: str, day_first: bool | None) -> pl.Series:
     require_columns(frame.columns, [name])
-    return (as_numbers if frame[name].dtype.is_numeric() else as_dates)(frame[name])
+    column, options = frame[name], ReadOptions(day_first=day_first)
+    if column.dtype == pl.String:  # as a file's ignored columns are
+        column = typed(column, None, options)
+    return (as_numbers if column.dtype.is_numeric() else as_dates)(column, options)
 
 
 def try_on(method: type[Backend], training: Training, held: np.ndarray, **options: Any) -> Trial:

@@ -1,5 +1,6 @@
 """Columns that alone nearly give the target away."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,6 +31,14 @@ class Leak:
             f"{self.column!r} alone nearly gives the target away ({TITLES[self.measure]} "
             f"{self.score:.3f}). Ignore it if it is only known after the outcome."
         )
+
+
+def warn_of_leaks(training: Training, seed: int) -> list[Leak]:
+    """`find_leaks`, with a warning for each."""
+    leaks = find_leaks(training, seed)
+    for leak in leaks:
+        warnings.warn(str(leak), stacklevel=3)
+    return leaks
 
 
 def find_leaks(training: Training, seed: int = 0) -> list[Leak]:

@@ -3,6 +3,7 @@
 import operator
 import os
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
@@ -12,11 +13,13 @@ import polars as pl
 from lookalike import storage
 from lookalike.models.backend import Backend, backend_named
 from lookalike.models.decision import Decision
+from lookalike.models.drift import Levels, checked_levels, warn_of_new_levels, warn_of_seen_rows
 from lookalike.models.evaluation import TITLES, Evaluation, short
 from lookalike.models.leaks import Leak
 from lookalike.models.reasons import beside, summarise
 from lookalike.progress import Progress, track
 from lookalike.tables import Schema, Table, Target, require_columns
+from lookalike.tables.labelled import read_truth
 
 BATCH_ROWS = 32_768
 MOST_PROBABILITY_COLUMNS = 30  # with more classes, `results` gives only the predicted one's
@@ -39,6 +42,7 @@ class TableModel:
     held_out: Evaluation
     held_out_how: str
     leaks: list[Leak]
+    levels: Levels  # of the categories that have few
 
     @property
     def classes_(self) -> np.ndarray:
@@ -86,11 +90,13 @@ class TableModel:
         """Score the model on a table that has the target column."""
         truth, parts = [], []
         for batch, rows in self._batches(table, progress, reading, self.target.kinds):
+            if not truth and self.backend.cases is not None:
+                warn_of_seen_rows(rows, self.backend.cases)
             truth.append(batch[self.target.name])
             parts.append(self._answers(rows))
         scores, decided = map(np.concatenate, zip(*parts, strict=True))
-        y = self.target.encode(pl.concat(truth))
-        return Evaluation.of(self.target, y, scores, decided, self.usual)
+        known, y = read_truth(pl.concat(truth), self.target, self.schema.gaps)
+        return Evaluation.of(self.target, y, scores[known], decided[known], self.usual)
 
     def results(self, table: Table, explain: int = 0, **options: Any) -> pl.DataFrame:
         """All of `stream`, as one frame."""
@@ -139,6 +145,7 @@ class TableModel:
             "usual": self.usual,
             "held_out_how": self.held_out_how,
             "leaks": [asdict(leak) for leak in self.leaks],
+            "levels": self.levels,
         }
         parts = {"backend": self.backend.to_record(), "held_out": self.held_out.to_record()}
         if self.decision:
@@ -159,6 +166,7 @@ class TableModel:
             Evaluation.from_record(parts["held_out"], target),
             str(meta["held_out_how"]),
             [Leak(**leak) for leak in meta["leaks"]],
+            checked_levels(meta.get("levels", {}), schema),
         )
 
     def __repr__(self) -> str:
@@ -182,6 +190,19 @@ class TableModel:
         needed: dict[str, str] | None = None,
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Batches as read, with the `needed` columns, and their features. There is at least one."""
+        with closing(self._read(table, progress, reading, needed)) as batches:
+            for number, (batch, features) in enumerate(batches):
+                if number == 0:
+                    warn_of_new_levels(features, self.levels)
+                yield batch, features
+
+    def _read(
+        self,
+        table: Table,
+        progress: Progress,
+        reading: dict[str, Any],
+        needed: dict[str, str] | None,
+    ) -> Generator[tuple[pl.DataFrame, pl.DataFrame], None, None]:
         if isinstance(table, str | os.PathLike):
             options = {**reading, "batch_rows": BATCH_ROWS, "progress": progress}
             for batch in self.schema.read_batches(table, needed, **options):

@@ -8,8 +8,7 @@ import polars as pl
 
 from lookalike.models.backend import Backend, Training
 from lookalike.progress import Progress
-from lookalike.rules.labelled import require_classes
-from lookalike.rules.mining import Miner
+from lookalike.rules.mining import Miner, require_classes
 from lookalike.rules.ruleset import RuleSet, first_passed
 from lookalike.storage import Record
 from lookalike.tables import Schema, Target
@@ -23,6 +22,7 @@ class RulesBackend(Backend):
     """`shares` and `codes` have a line for each rule, and a last one for rows that fire none."""
 
     decides = True
+    cases = None
 
     rules: RuleSet
     shares: np.ndarray

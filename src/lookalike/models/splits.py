@@ -21,7 +21,7 @@ def held_out_rows(
     is spread evenly over the sets.
     """
     if times is not None:
-        return [_latest(times)]
+        return [_latest(times, training.rows)]
     rng = np.random.default_rng(seed)
     groups = np.arange(len(training)) if training.groups is None else training.groups
     count = groups.max() + 1
@@ -56,12 +56,11 @@ def other_rows(count: int, held_out: np.ndarray) -> np.ndarray:
     return np.delete(np.arange(count), held_out)
 
 
-def _latest(times: pl.Series) -> np.ndarray:
+def _latest(times: pl.Series, rows: np.ndarray) -> np.ndarray:
     """The last fifth in time. Rows of one moment stay on one side."""
     if times.has_nulls():
-        raise ValueError(
-            f"the time column {times.name!r} is empty in row {times.is_null().arg_max()}"
-        )
+        row = rows[times.is_null().arg_max()]
+        raise ValueError(f"the time column {times.name!r} is empty in row {row}")
     values = times.to_physical().to_numpy()
     cut = np.quantile(values, 1 - 1 / FOLDS, method="higher")
     later = values >= cut if cut > values.min() else values > cut

@@ -12,8 +12,9 @@ from lookalike import storage
 from lookalike.models.neighbours import neighbour_lines, own_neighbours
 from lookalike.progress import Progress
 from lookalike.search import Index, metric_name
-from lookalike.tables import Schema, Table, Target, read_for_schema, require_columns
+from lookalike.tables import Schema, Table, read_for_schema, require_columns
 from lookalike.tables.encoding import Encoder, require_features
+from lookalike.tables.labelled import read_labels
 from lookalike.tables.names import as_names, column_names, listed
 from lookalike.tables.stored import frame_from_record, frame_to_record
 from lookalike.tables.values import as_text
@@ -68,8 +69,8 @@ class TableIndex:
         require_features(features, schema)
         encoder = None
         if target is not None:
-            aim = Target.infer(frame[target], task)
-            encoder = Encoder.fit(features, schema, aim, aim.encode(frame[target]), seed, progress)
+            known, aim, y = read_labels(frame[target], task, gaps=schema.gaps)
+            encoder = Encoder.fit(features.filter(known), schema, aim, y, seed, progress)
         elif not raw:
             encoder = Encoder.fit(features, schema)
         first = list(dict.fromkeys([*as_names(id), *as_names(target)]))

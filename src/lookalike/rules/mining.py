@@ -1,5 +1,6 @@
 """Rules straight from a table."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from numbers import Integral
@@ -10,17 +11,19 @@ import polars as pl
 
 from lookalike.progress import Progress, track
 from lookalike.rules.binning import Binning
-from lookalike.rules.conditions import Condition, Rule
+from lookalike.rules.conditions import COMPARISONS, Condition, Rule
 from lookalike.rules.goals import BestF1, Goal, RecallAtPrecision
-from lookalike.rules.labelled import Labelled
 from lookalike.rules.ruleset import RuleSet, passing
 from lookalike.rules.search import Rows, Search, in_order, size
 from lookalike.rules.sources import find_sources
 from lookalike.rules.tidying import Tidier
 from lookalike.tables import Schema, Table, Target
+from lookalike.tables.labelled import LabelledTable
+from lookalike.tables.names import listed
 from lookalike.tables.target import Label
 
 MAX_RULES, MAX_CONDITIONS = 50, 10
+MOST_CLASSES = 200
 HOLDOUT = 0.2
 FEWEST_HELD_OUT = 5  # rows of the class sought; fewer would say nothing
 
@@ -62,14 +65,36 @@ def mine_rules(
     miner = Miner(max_rules, max_conditions, min_precision, seed)
     if every_class and positive is not None:
         raise ValueError("give either a positive class or every_class, not both")
-    labelled = Labelled.read(table, target, positive, ignore, kinds, progress=progress, **reading)
+    labelled = read_classes(table, target, positive, ignore, kinds, progress=progress, **reading)
     described = labelled.target
     if every_class:
         described = replace(described, positive=None)
     elif described.positive is None:
-        rarest = described.classes[np.bincount(labelled.codes).argmin()]
+        rarest = described.classes[np.bincount(labelled.y).argmin()]
         described = replace(described, positive=rarest)
     return miner.mine(labelled._replace(target=described), holdout, progress)
+
+
+def read_classes(
+    table: Table, target: str, positive: Label | None, *columns: Any, **reading: Any
+) -> LabelledTable:
+    """`LabelledTable.read`, for a target that rules can pick out."""
+    labelled = LabelledTable.read(table, target, "auto", positive, *columns, **reading)
+    require_classes(labelled.target)
+    return labelled
+
+
+def require_classes(target: Target) -> None:
+    if target.is_regression:
+        raise ValueError(
+            f"rules pick out a class, and the target {target.name!r} is a quantity. Name one of "
+            "its values as the positive class, or add a column that says which values count."
+        )
+    if len(target.classes) > MOST_CLASSES:
+        raise ValueError(
+            f"the target {target.name!r} has {len(target.classes):,} classes, and rules take up "
+            f"to {MOST_CLASSES}"
+        )
 
 
 def _stratified(codes: np.ndarray, share: float, rng: np.random.Generator) -> np.ndarray:
@@ -98,12 +123,12 @@ class Miner:
             raise ValueError(f"min_precision is above 0 and at most 1, not {self.min_precision}")
 
     def mine(
-        self, table: Labelled, holdout: float = HOLDOUT, progress: Progress = False
+        self, table: LabelledTable, holdout: float = HOLDOUT, progress: Progress = False
     ) -> RuleSet:
         """`rules` from most of the rows, with their scores on the rest."""
         if not 0 <= holdout < 1:
             raise ValueError(f"holdout is a share of the rows from 0 to below 1, not {holdout}")
-        frame, schema, target, parsed, codes = table
+        frame, schema, target, parsed, codes, _ = table
         counts = np.bincount(codes)
         sought = counts.max() if target.positive is None else counts[target.positive_code]
         held_out = bool(sought * holdout >= FEWEST_HELD_OUT)
@@ -136,7 +161,10 @@ class Miner:
                 for sureness, rule in self._mine(parsed, codes == code, schema, shakes, advance):
                     found.append((sureness, Rule(rule, target.classes[code])))
         rules = [rule for _, rule in sorted(found, key=lambda pair: -pair[0])]
-        return list(_deciding(rules, parsed, codes, target)) if len(sought) > 1 else rules
+        if len(sought) > 1:
+            rules = list(_deciding(rules, parsed, codes, target))
+        _warn_of_dates(rules)
+        return rules
 
     def _mine(
         self,
@@ -158,12 +186,11 @@ class Miner:
         # The price depends on how well rules can do here, which one quick try tells.
         goal: Goal = BestF1(positives, _price(labels.sum(), 0.9))
         search = Search(rows, binning.counter, goal, self.max_rules, self.max_conditions)
-        price = _price(
-            labels.sum(), goal.worth(*rows.counts(search.run(1, rng, lambda _: None)), 0)
-        )
+        f1 = goal.worth(*rows.counts(search.run(1, rng, lambda _: None)), 0)
+        price = _price(labels.sum(), f1)
         goal = BestF1(positives, price)
         if self.min_precision is not None:
-            goal = RecallAtPrecision(positives, price, self.min_precision)
+            goal = RecallAtPrecision(positives, price, self.min_precision, 1 - f1)
         search = replace(search, goal=goal)
         cover = search.run(shakes, rng, advance)
         if len(sample) < len(parsed):
@@ -189,6 +216,16 @@ def _deciding(
         if left[target.classes.index(rule.label)] == left.max() > 0:
             free &= ~passes
             yield rule
+
+
+def _warn_of_dates(rules: list[Rule]) -> None:
+    compared = [c for rule in rules for c in rule.conditions if c.op in COMPARISONS]
+    if names := sorted({condition.column for condition in compared if condition.kind == "date"}):
+        warnings.warn(
+            f"the rules compare {listed(names)} with a fixed date, which in time all new rows will "
+            "lie past. If the rules are meant for later rows, ignore that column.",
+            stacklevel=2,
+        )
 
 
 def _price(positives: int, f1: float) -> float:

@@ -16,6 +16,8 @@ from lookalike.rules.scores import Score, Tally
 from lookalike.rules.sources import Source
 from lookalike.rules.sql import Sql
 from lookalike.tables import Schema, Table, Target, require_columns
+from lookalike.tables.frames import as_column
+from lookalike.tables.labelled import read_truth
 
 RULES_AT_ONCE = 64
 
@@ -77,10 +79,11 @@ class RuleSet:
         if y is None:
             require_columns(frame.columns, [self.target.name])
             y = frame[self.target.name]
-        codes = self.target.encode(y)
-        if len(codes) != len(frame):
-            raise ValueError(f"there are {len(frame):,} rows and {len(codes):,} labels")
-        return self.rescored(self.schema.parse(frame), codes, held_out=True)
+        known, codes = read_truth(as_column(y, self.target.name), self.target, self.schema.gaps)
+        if len(known) != len(frame):
+            raise ValueError(f"there are {len(frame):,} rows and {len(known):,} labels")
+        parsed = self.schema.parse(frame)
+        return self.rescored(parsed.filter(known) if parsed.width else parsed, codes, held_out=True)
 
     def rescored(self, parsed: pl.DataFrame, codes: np.ndarray, held_out: bool) -> Self:
         """Like `evaluate`, for parsed rows and coded labels."""

@@ -1,12 +1,16 @@
 """Telling a column's kind from its values and its name."""
 
 import re
+import warnings
+from collections.abc import Iterable
+from typing import Any
 
 import polars as pl
 
 from lookalike.tables import dates, numbers
 from lookalike.tables.cells import VALUE_GAPS, without
 from lookalike.tables.columns import typed
+from lookalike.tables.names import listed
 from lookalike.tables.options import ReadOptions
 from lookalike.tables.values import as_text
 
@@ -65,6 +69,30 @@ def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> 
     return (
         "identifier" if distinct > (0.5 if names_rows else NEARLY_ALL) * len(values) else "category"
     )
+
+
+def warn_of_stand_ins(columns: Iterable[pl.Series]) -> None:
+    """Warn of a number that seems to stand for gaps, as -200 or -999 do in many exports."""
+    found: dict[int, list[str]] = {}
+    for column in columns:
+        if (value := _stand_in(column)) is not None:
+            found.setdefault(value, []).append(column.name)
+    for value, names in found.items():
+        warnings.warn(
+            f"{value} is common in {listed(names, 3)}, and far below all other values. If it "
+            f"stands for a missing one, say --gap={value} (gaps= in Python).",
+            stacklevel=3,
+        )
+
+
+def _stand_in(column: pl.Series) -> int | None:
+    lowest: Any = column.min() if column.dtype.is_numeric() else None
+    if lowest is None or not -1e15 < lowest <= -9 or lowest % 1:
+        return None
+    others = column.filter(column != lowest)
+    common = column.count() - len(others) >= max(FEWEST_IDENTIFIERS, len(column) / 100)
+    apart = common and others.n_unique() > FEWEST_IDENTIFIERS and (others > lowest / 2).all()
+    return int(lowest) if apart else None
 
 
 def _words(name: str) -> str:

@@ -9,8 +9,9 @@ from typing import Any, Self
 import polars as pl
 
 from lookalike.storage import StrPath
+from lookalike.tables.cells import without
 from lookalike.tables.frames import Table, as_frame
-from lookalike.tables.kinds import infer_kind
+from lookalike.tables.kinds import infer_kind, warn_of_stand_ins
 from lookalike.tables.names import as_names, match_columns, require_columns, warn_of_twins
 from lookalike.tables.options import KINDS, ReadOptions, check_kinds, gap_spellings
 from lookalike.tables.reading import read_batches
@@ -67,6 +68,7 @@ class Schema:
         found = {
             c.name: given.get(c.name) or infer_kind(c, options, c.name == leader) for c in columns
         }
+        warn_of_stand_ins(without(column, options.gaps) for column in frame)
         numerals = {}
         for column in columns:
             if found[column.name] == "category":

@@ -1,6 +1,5 @@
 """Everything that a report shows, from one split of the rows."""
 
-import warnings
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,7 @@ from lookalike.models.backend import BACKENDS, Training, backend_named
 from lookalike.models.decision import Decision
 from lookalike.models.evaluation import Evaluation
 from lookalike.models.fitting import Trial, judge, prepare, try_on
-from lookalike.models.leaks import Leak, find_leaks
+from lookalike.models.leaks import Leak, warn_of_leaks
 from lookalike.models.rules import RulesBackend
 from lookalike.models.splits import other_rows
 from lookalike.progress import Progress
@@ -32,7 +31,7 @@ class TopCases:
     """The held-out rows that one model scores highest."""
 
     model: str
-    rows: np.ndarray
+    rows: np.ndarray  # places among the labelled rows
     scores: np.ndarray
     said: np.ndarray | None  # the class that each score is the probability of
     lookalikes: pl.DataFrame  # as `explain` gives them
@@ -65,9 +64,7 @@ def investigate(
         backend_named(name)  # refuses an unknown one before the work
     training, folds, how = prepare(table, target, seed=seed, progress=progress, **options)
     held = folds[0]
-    leaks = find_leaks(training, seed)
-    for leak in leaks:
-        warnings.warn(str(leak), stacklevel=3)
+    leaks = warn_of_leaks(training, seed)
 
     evaluations, descriptions, rules, top = {}, {}, None, None
     for name in asked or suitable_models(training.target):
@@ -77,7 +74,7 @@ def investigate(
         if isinstance(trial.backend, RulesBackend):
             rules = trial.backend.refit(training).rules
             descriptions[name] = counted(len(rules), "rule")
-        elif top is None:
+        if top is None:
             top = _top_cases(name, trial, decision, training, held)
     seen = training.take(other_rows(len(training), held))
     tree = grow_tree(seen.features, seen.y, seen.schema, seen.target, seed=seed)
@@ -91,8 +88,10 @@ def suitable_models(target: Target) -> list[str]:
 
 def _top_cases(
     name: str, trial: Trial, decision: Decision | None, training: Training, held: np.ndarray
-) -> TopCases:
+) -> TopCases | None:
     """Without a positive class, a row's score is the probability of its likeliest one."""
+    if trial.backend.cases is None:
+        return None
     scores, said = trial.scores, None
     if decision:
         chances, positive = decision.probabilities(scores), training.target.positive_code
@@ -100,7 +99,7 @@ def _top_cases(
         scores = chances[np.arange(len(held)), said]
     top = np.argsort(-scores, kind="stable")[:TOP_CASES]
     lookalikes = trial.backend.explain(training.features[held[top]], LOOKALIKES)
-    columns = trial.backend.cases.features.columns  # type: ignore[attr-defined]
+    columns = trial.backend.cases.features.columns
     return TopCases(
         name, held[top], scores[top], None if said is None else said[top], lookalikes, columns
     )

@@ -101,6 +101,7 @@ def case(training: Training, top: TopCases, number: int) -> Element:
     """One top case, which opens to show its look-alikes."""
     target, row = training.target, int(top.rows[number])
     found = top.lookalikes.filter(pl.col("query") == number)
+    places = np.searchsorted(training.rows, found["row"].to_numpy())
     shown = training.identifiers.get_columns()[:SHOWN_IDENTIFIERS]
     shown += [training.features[name] for name in top.columns[:SHOWN_COLUMNS]]
 
@@ -114,25 +115,29 @@ def case(training: Training, top: TopCases, number: int) -> Element:
             tag("td", _value(c[of]), class_="same" if of != row and c[of] == c[row] else None)
             for c in shown
         ]
-        lead = [tag("td", cell) for cell in (str(of), distance, label(of))]
+        lead = [tag("td", cell) for cell in (str(training.rows[of]), distance, label(of))]
         return tag("tr", lead, cells, class_="query" if of == row else None)
 
     lines = [line(row, "this row")]
     lines += [
-        line(*pair) for pair in zip(found["row"], map(figure, found["distance"]), strict=True)
+        line(*pair) for pair in zip(places.tolist(), map(figure, found["distance"]), strict=True)
     ]
     head = ["Row", "Distance", target.name, *(column.name for column in shown)]
     if top.said is None:
         verdict = f"predicted {figure(top.scores[number])}"
     else:
         said = top.said[number]
-        agreeing = np.sum(training.y[found["row"].to_numpy()] == said)
+        agreeing = np.sum(training.y[places] == said)
         verdict = (
             f"{percent(top.scores[number])} likely to be {_value(target.classes[said])}; "
             f"{agreeing} of {counted(len(found), 'look-alike')} were"
         )
     summary = tag(
-        "summary", tag("b", f"Row {row}"), " ", verdict, tag("small", "truly ", label(row))
+        "summary",
+        tag("b", f"Row {training.rows[row]}"),
+        " ",
+        verdict,
+        tag("small", "truly ", label(row)),
     )
     table = tag("div", _table(head, lines, "lookalikes"), class_="wide")
     return tag("details", summary, table, class_="case", open="" if number < OPEN_CASES else None)
