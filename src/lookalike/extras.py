@@ -18,6 +18,4 @@ def installed(extra: str) -> bool:
 def require(extra: str, feature: str) -> None:
     """Raise an `ImportError` that gives the install command, unless the extra is present."""
     if not installed(extra):
-        raise ImportError(
-            f'{feature} needs the [{extra}] extra. Install it with: pip install "lookalike[{extra}]"'
-        )
+        raise ImportError(f'{feature} needs the [{extra}] extra: pip install "lookalike[{extra}]"')
