@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 from lookalike.models.charts import draw_curves
 from lookalike.models.decision import Decision
-from lookalike.models.evaluation import Evaluation
+from lookalike.models.evaluation import Evaluation, short
 from lookalike.tables import Target
 
 BINARY = Target("y", "binary", ("no", "yes"), "yes")
@@ -111,3 +111,11 @@ def test_the_threshold_has_the_best_f1_when_positives_are_rare():
         best
     )
     assert Decision.fit(BINARY, *binary(500)[::-1]).threshold == 0.5
+
+
+@pytest.mark.parametrize(
+    ("number", "text"),
+    [(2.2e-16, "0.000"), (-6.6e-5, "0.000"), (-0.107, "-0.107"), (0.00012345, "0.0001234")],
+)
+def test_figures_read_short(number, text):
+    assert short(number) == text

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.fit import start_engine
-from lookalike.cli.options import Reading, Threads
+from lookalike.cli.options import Reading, Threads, start_engine
 from lookalike.cli.output import check_output, note, say
 from lookalike.cli.predict import Threshold, open_model
 

@@ -5,8 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lookalike.cli.fit import start_engine
-from lookalike.cli.options import Ignore, Reading, Threads
+from lookalike.cli.options import Ignore, Reading, Threads, start_engine
 from lookalike.cli.output import check_output, note
 from lookalike.cli.places import Place
 from lookalike.cli.rows import Column, Id, Metric, Power, Raw, Rows, Target, engine

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 
 import typer
 
-from lookalike.cli.output import check_output
+from lookalike.cli.output import TABLE_ENDINGS, check_output
 
 
 def _option(metavar: str, help: str, **checks: Any) -> Any:
@@ -21,8 +21,8 @@ Workers = Annotated[int | None, _option("N", "Start a Dask cluster on this machi
 
 
 def check_output_apart(output: Path | None, *inputs: Path | None) -> None:
-    """`check_output`, where inputs may be folders: a Parquet file in one would be an input."""
-    check_output(output, *inputs)
+    """`check_output` for a table. Inputs may be folders, whose Parquet files are inputs too."""
+    check_output(output, *inputs, endings=TABLE_ENDINGS)
     if output and output.suffix.lower() == ".parquet":
         for folder in filter(None, inputs):
             if folder.resolve() in output.resolve().parents:

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lookalike.cli.fit import start_engine
-from lookalike.cli.options import Output, Reading, Threads
+from lookalike.cli.options import Output, Reading, Threads, start_engine
 from lookalike.cli.output import TERMINAL_ROWS, emitter, note, say
 from lookalike.cli.places import Device, Place, Scheduler, Workers, check_output_apart
 from lookalike.cli.rows import on_device
@@ -84,7 +83,7 @@ def _scored(
         return score_files(model, table, explain, **options)
     if place.device:
         backend: Any = model.backend
-        if not hasattr(backend, "cases"):
+        if backend.cases is None:
             raise ValueError(f"--device is for searching past cases, and {model.name!r} has none")
         model.backend = replace(backend, cases=on_device(backend.cases, place.device))
     if table.is_dir():

@@ -6,8 +6,7 @@ from typing import Annotated
 
 import typer
 
-from lookalike.cli.fit import start_engine
-from lookalike.cli.options import Ignore, Output, Reading, Threads
+from lookalike.cli.options import Ignore, Output, Reading, Threads, start_engine
 from lookalike.cli.output import emitter, note
 from lookalike.cli.places import Device, Place, Scheduler, Workers, check_output_apart
 from lookalike.cli.rows import Column, Id, Metric, Power, Raw, Rows, Target, engine

@@ -128,7 +128,8 @@ def short(number: float) -> str:
     """A score in three decimals, or an error of any size in four digits."""
     if abs(number) >= 1000:
         return f"{number:,.0f}"
-    return f"{number:.3f}" if number == 0 or 0.01 <= abs(number) < 10 else f"{number:.4g}"
+    # Only R² is below zero, or is zero but for rounding.
+    return f"{number:z.3f}" if -10 < number < 1e-15 or 0.01 <= number < 10 else f"{number:.4g}"
 
 
 def _aligned(lines: list[list[str]]) -> str:

@@ -88,7 +88,8 @@ class TableModel:
 
     def evaluate(self, table: Table, *, progress: Progress = False, **reading: Any) -> Evaluation:
         """Score the model on a table that has the target column."""
-        truth, parts = [], []
+        truth: list[pl.Series] = []
+        parts = []
         for batch, rows in self._batches(table, progress, reading, self.target.kinds):
             if not truth and self.backend.cases is not None:
                 warn_of_seen_rows(rows, self.backend.cases)

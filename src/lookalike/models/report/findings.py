@@ -21,6 +21,7 @@ from lookalike.rules.growing import grow_tree
 from lookalike.rules.trees import Tree
 from lookalike.rules.wording import counted
 from lookalike.tables import Table, Target
+from lookalike.tables.names import as_names
 
 NEED_TORCH = ("net", "seqone")
 TOP_CASES, LOOKALIKES = 10, 5
@@ -59,7 +60,7 @@ def investigate(
     progress: Progress,
     **options: Any,
 ) -> Findings:
-    asked = [models] if isinstance(models, str) else list(models or ())
+    asked = as_names(models)
     for name in asked:
         backend_named(name)  # refuses an unknown one before the work
     training, folds, how = prepare(table, target, seed=seed, progress=progress, **options)
