@@ -11,7 +11,7 @@ test: .venv/.test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	OMP_NUM_THREADS=1 LOOKALIKE_THREADS=2 $(BIN)/pytest -q -n 2 --dist loadfile
 
 bench: .venv/.bench
 	$(BIN)/python -m benchmarks.search

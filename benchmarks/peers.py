@@ -44,7 +44,7 @@ def faiss_panorama(rows, metric, p):
     width = rows.shape[1]
     if metric not in ("euclidean", "cosine") or width < 32:
         return None
-    levels = faiss.IndexFlatL2Panorama(width, max(2, min(width // 32, 16)), 512)
+    levels = faiss.IndexFlatL2Panorama(width, max(2, min(width // 32, 16)), 1024)
     index = faiss.IndexPreTransform(faiss.PCAMatrix(width, width), levels)
     index.train(_seen(rows[:: max(1, len(rows) // 10_000)], metric))
     index.add(_seen(rows, metric))

@@ -1,8 +1,10 @@
 """Timing lookalike beside its peers, checking the answers, and printing a Markdown table."""
 
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -29,7 +31,7 @@ def seconds(work: Callable[[], object], runs: int = 3) -> float:
 
 def check(found: np.ndarray, queries, rows, metric="euclidean", p=None, tolerance=1e-12) -> None:
     """For a few queries, the rows found must be as near as float64 SciPy says that the best are."""
-    some = np.linspace(0, len(queries) - 1, min(len(queries), 6)).astype(int)
+    some = np.linspace(0, len(queries) - 1, min(len(queries), 12)).astype(int)
     chosen, blocks = queries[some].astype(np.float64), []
     for start in range(0, len(rows), 2**13):
         block = rows[start : start + 2**13].astype(np.float64)
@@ -62,17 +64,24 @@ def fastest_peers(queries, rows, k, metric="euclidean", p=None, only=None) -> Re
         build = time.perf_counter() - start
         if search:
             search(trial[:1], k)
-            each = seconds(lambda search=search: search(trial, k), 1) / len(trial)
+            each = seconds(partial(search, trial, k), 1) / len(trial)
             entries.append((name, build, each * len(queries)))
         del search
     searches, wholes = [], []
-    for name, build, estimate in entries:
-        near = estimate < 1.8 * min(entry[2] for entry in entries)
-        if near or build + estimate < 1.5 * min(entry[1] + entry[2] for entry in entries):
-            search, answers = PEERS[name](rows, metric, p), []
-            taken = seconds(lambda s=search, a=answers: a.append(s(queries, k)), 2)
-            check(answers[0], queries, rows, metric, p, tolerance=1e-2)
-            build = min(build, seconds(lambda name=name: PEERS[name](rows, metric, p), 1))
+    for name, build, estimate in sorted(entries, key=lambda entry: entry[2]):
+        best_search, best_whole = (
+            min((x.seconds for x in xs), default=np.inf) for xs in (searches, wholes)
+        )
+        if estimate < 1.8 * best_search or build + estimate < 1.5 * best_whole:
+            search = PEERS[name](rows, metric, p)
+            try:
+                check(search(queries, k), queries, rows, metric, p, tolerance=1e-3)
+            except AssertionError:
+                print(f"{name} is left out: its answer is wrong", file=sys.stderr)
+                continue
+            taken = seconds(partial(search, queries, k))
+            del search
+            build = min(build, seconds(partial(PEERS[name], rows, metric, p), 1))
             searches.append(Time(name, taken))
             wholes.append(Time(name, build + taken))
     return Result(*(min(times, key=lambda one: one.seconds) for times in (searches, wholes)))

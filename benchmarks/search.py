@@ -1,11 +1,13 @@
 """Top 10 for 2,000 queries on wide vectors, beside the fastest exact peer on each case.
 
-    python -m benchmarks.search [WORD ...]     # only the cases whose names hold a word
+    python -m benchmarks.search [WORD ...] [--chart FILE.svg]
+
+With words, only the cases whose names hold one are run.
 
 Real vectors that are not at hand are left out; docs/speed.md says where they come from.
 """
 
-import sys
+import argparse
 from functools import partial
 
 import numpy as np
@@ -50,7 +52,25 @@ CASES = [
 ]
 
 
-def main(words: list[str]) -> None:
+def draw(bars: dict[str, tuple[float, float]], path: str) -> None:
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, axes = plt.subplots(figsize=(8, 0.5 * len(bars) + 1), layout="constrained")
+    kinds = ("prepared index", "#2b6cb0", -0.2), ("first search", "#a3bfdf", 0.2)
+    for values, (label, colour, shift) in zip(np.array([*bars.values()]).T, kinds, strict=True):
+        drawn = axes.barh(np.arange(len(bars)) + shift, values, 0.38, color=colour, label=label)
+        axes.bar_label(drawn, fmt="%.1f×", padding=3, fontsize=8)
+    axes.axvline(1, color="#444", linewidth=0.8)
+    axes.set(yticks=range(len(bars)), yticklabels=list(bars), xlabel="times the fastest exact peer")
+    axes.invert_yaxis()
+    axes.margins(x=0.08, y=0.02)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.legend(frameon=False, loc="upper right")
+    figure.savefig(path, metadata={"Date": None})
+
+
+def main(words: list[str], chart: str | None) -> None:
     race.introduce()
     race.heading(
         "Top 10 for 2,000 queries",
@@ -58,6 +78,7 @@ def main(words: list[str]) -> None:
         *("First search", "Build + search"),
     )
     ratios: dict[str, list[float]] = {}
+    bars = {}
     for name, load, metric in CASES:
         if words and not any(word in f"{name} {metric}" for word in words):
             continue
@@ -69,7 +90,7 @@ def main(words: list[str]) -> None:
         index = race.checked_index(queries, rows, K, metric).prepare()
         race.check(index.search(queries, K)[1], queries, rows, metric)
         prepared = race.seconds(partial(index.search, queries, K))
-        fresh = [la.Index(rows, metric) for _ in range(2)]
+        fresh = [la.Index(rows, metric) for _ in range(3)]
         first = min(race.seconds(partial(one.search, queries, K), 1) for one in fresh)
         del index, fresh
         whole = first + race.seconds(partial(la.Index, rows, metric))
@@ -81,12 +102,18 @@ def main(words: list[str]) -> None:
         for group in groups:
             ratios.setdefault(group, []).append(peer.search.seconds / prepared)
         if metric != "manhattan":
+            bars[f"{title}, {metric}"] = peer.search.seconds / prepared, cold[0]
             for group, ratio in zip(("first search", "build + search"), cold, strict=True):
                 ratios.setdefault(group, []).append(ratio)
     print()
     for group, some in ratios.items():
         race.summary(group, some)
+    if chart:
+        draw(bars, chart)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("words", nargs="*")
+    parser.add_argument("--chart")
+    main(**vars(parser.parse_args()))

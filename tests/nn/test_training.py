@@ -211,8 +211,10 @@ def test_a_run_resumes_after_ctrl_c_to_the_same_result(make, steps, tmp_path):
 
 
 KILLED = """
-import sys, time
+import sys, time, torch
 from tests.nn.test_training import blobs, mlp, train
+
+torch.set_num_threads(1)  # as in the test itself: the bits depend on it
 
 def stall(done, total):
     if done == 20:

@@ -64,3 +64,12 @@ def test_evidence_tells_trends_and_bends_from_noise(classes):
     found = [evidence(next(inputs_of(column, rows)), rows) for column in pl.from_numpy(x)]
     assert min(found[:2]) > 50
     assert 0.7 < np.mean(found[2:]) < 2
+
+
+def test_a_date_has_no_bend_for_later_rows_to_inherit():
+    days = pl.Series("day", np.datetime64("2024-01-01", "us") + np.arange(900) * 86_400_000_000)
+    rows = np.arange(900)
+    labelled = Labelled(np.sin(rows / 9), 0, rows % 5, rows)
+    steps = np.diff(next(inputs_of(days, labelled)).basis[:-1], axis=0)
+    assert (steps >= 0).all()
+    np.testing.assert_allclose(steps, np.broadcast_to(steps.mean(0), steps.shape), 0.05)

@@ -96,26 +96,26 @@ def _entrants(shape: Shape, k: float) -> float:
 def _scan(metric: Metric, shape: Shape, k: float, share: float = 1) -> Plan:
     rows, width = shape.rows, shape.width
     sweep = share * rows * (0.11 + metric.screen_cost * width)
-    each = 400 + 5 * width + sweep + _entrants(shape, k) * (30 + 1.7 * _score(metric, shape))
+    each = 400 + 5 * width + sweep + _entrants(shape, k) * (60 + 1.7 * _score(metric, shape))
     return Plan("scan", shape, LEAST_BUILD + rows * (45 + width) * NS, each * NS)
 
 
 def _clustered(metric: Metric, shape: Shape, k: float) -> Plan:
     rows, width, cells = shape.rows, shape.width, cell_count(shape.rows)
     scan = _scan(metric, shape, k, share=_unskipped(shape))
-    axes = (3e6 + 0.2 * width**3 + 100 * width**2) * NS
+    axes = (2e7 + 0.5 * width**3 + 200 * width**2) * NS
     each_row = (
         0.025 * width * (width + 64) + cells * (0.3 + 0.04 * min(width, 64)) + 2 * width + 200
     )
     each = scan.each + (0.03 * width * (width + cells) + 8 * cells) * NS
-    return Plan("clustered scan", shape, scan.build + axes + rows * each_row * NS, each)
+    return Plan("clustered scan", shape, scan.build + axes + 2 * rows * each_row * NS, each)
 
 
 def _unskipped(shape: Shape) -> float:
     """The clustered scan's sweeping, over the plain scan's."""
     contrast, spans = shape.contrast or 0, max(shape.width / SPAN, 1)
     columns = min(math.ceil(contrast * spans + 0.1) / spans, 1)
-    return 1.5 * columns * min(0.02 + 3 * contrast, 1)
+    return 1.5 * columns * min(0.1 + 3 * contrast, 1)
 
 
 def cell_count(rows: int) -> int:

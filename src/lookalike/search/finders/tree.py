@@ -20,6 +20,8 @@ from lookalike.search.planner import Shape
 from lookalike.search.sampling import Sample
 from lookalike.storage import Record
 
+_CACHED_BYTES = 2**20
+_POSITION_BITS = 0xFFFFFFFF  # of an item
 _DEEPEST = 128  # a split leaves at most two thirds on either side
 
 
@@ -55,16 +57,11 @@ class TreeFinder(Finder):
             placed.place(some, at, points[start:])
 
         threads.in_pieces(len(points), (10 + shape.width) * 1e-9, place)
-        order = _kd_order(points)
         levels = [np.empty(level, np.float32) for level in _level_shapes(*points.shape)]
-        threads.in_pieces(
-            len(levels[0]),
-            FAN * (5 + shape.width) * 1e-9,
-            lambda start, stop: fill_leaves(points, order[start * FAN :], levels[0][start:stop]),
-        )
+        order = _fill_in_kd_order(points, positions, levels[0])
         for children, parents in pairwise(levels):
             enclose(children, parents)
-        return cls(metric, shape, placed, positions.take(order), levels)
+        return cls(metric, shape, placed, order, levels)
 
     def find(
         self, source: Source, queries: Rows, share: Share, each: float, sink: Sink
@@ -105,23 +102,34 @@ def _level_shapes(count: int, width: int) -> list[tuple[int, int, int, int]]:
     return shapes
 
 
-def _kd_order(points: np.ndarray) -> np.ndarray:
-    """Halve the points a level at a time, until the stretches can be handed out whole."""
-    items = np.arange(len(points))
-    seconds_each = 4e-9 * len(points).bit_length()
-    count = threads.threads_for(seconds_each * len(points))
+def _fill_in_kd_order(points: np.ndarray, positions: np.ndarray, leaves: np.ndarray) -> np.ndarray:
+    """Fill the leaves, and return each slot's position.
+
+    The points are halved a level at a time until a stretch fits in cache, and is then copied there.
+    """
+    items, order = np.arange(len(points)), np.empty(len(points), np.int32)
+    count = threads.threads_for(4e-9 * len(points) * len(points).bit_length())
+    most = max(min(_CACHED_BYTES // (16 + points.strides[0]), len(points) / (0.8 * count)), 1024)
     stretches = [(0, len(points))]
 
+    def sort(some: np.ndarray, own: np.ndarray, once: bool) -> int:
+        spare = np.empty(len(own) + some.shape[1], np.int64)
+        return split(some, own, spare, np.empty((_DEEPEST, 2), np.int64), once)
+
     def divide(start: int, stop: int) -> threads.Task:
-        size, stack = stop - start, np.empty((_DEEPEST, 2), np.int64)
-        long = size * seconds_each > threads.STEP_SECONDS
-        once = long or (count > 1 and size > max(len(points) / (0.8 * count), 1024))
-        spare = np.empty(size + points.shape[1], np.int64)
-        middle = start + split(points, items[start:stop], spare, stack, once)
-        stretches.extend([(start, middle), (middle, stop)] * once)
-        yield size
+        if stop - start > most:
+            middle = start + sort(points, items[start:stop], once=True)
+            stretches.extend([(start, middle), (middle, stop)])
+        else:
+            at = items[start:stop] & _POSITION_BITS
+            near, own = points.take(at, 0), np.arange(stop - start)
+            sort(near, own, once=False)
+            own &= _POSITION_BITS
+            fill_leaves(near, own, leaves[start // FAN : -(-stop // FAN)])
+            order[start:stop] = positions.take(at).take(own)
+        yield stop - start
 
     while stretches:
         level, stretches[:] = [divide(*stretch) for stretch in stretches], []
         threads.run(level, min(count, len(level)))
-    return items.astype(np.int32)  # the low half of an item is its position
+    return order

@@ -61,12 +61,16 @@ def inputs_of(column: pl.Series, labelled: Labelled) -> Iterator[Input]:
     if column.dtype == pl.String:
         yield from _category_inputs(column, labelled)
         return
-    yield _quantity_input(column, 0, labelled)
-    if column.dtype == pl.Datetime:
-        seconds = column.dt.epoch("s").drop_nulls().to_numpy()
-        for period in (DAY, WEEK, YEAR):
-            if len(seconds) and np.ptp(seconds) > period and np.ptp(seconds % period):
-                yield _quantity_input(column, period, labelled)
+    plain = _quantity_input(column, 0, labelled)
+    if column.dtype != pl.Datetime:
+        yield plain
+        return
+    # Later rows all fall on a date's last knot. With bends, they would inherit its last few days.
+    yield replace(plain, basis=plain.basis[:, [0, 1, -1]])
+    seconds = column.dt.epoch("s").drop_nulls().to_numpy()
+    for period in (DAY, WEEK, YEAR):
+        if len(seconds) and np.ptp(seconds) > period and np.ptp(seconds % period):
+            yield _quantity_input(column, period, labelled)
 
 
 def evidence(source: Input, labelled: Labelled) -> float:
