@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 USUAL_K = 10
 MANY_QUERIES = 10**9  # enough to pay for any preparation
 USUAL_QUERIES = 2000  # what an index is prepared for before it has been searched
-_SMALL_VALUES = 2**16  # a segment under this is prepared only when searches call for it
+_SMALL_VALUES = 2**18  # a segment under this is prepared only when searches call for it
 _MOST_MERGED_BYTES = 2**28
 _AS_USUAL = nullcontext()
 
