@@ -16,8 +16,15 @@ from lookalike.kernels.sweep import HIT_ROWS, HIT_WORDS, sweeper
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.metrics import resolve
 from lookalike.search.placement import placement
+from tests.search import paths
 
 WIDTH, COUNT = 24, 64
+
+
+@pytest.fixture(params=isa.ISAS, ids=lambda each: each.name)
+def every_instruction_set(request):
+    with paths.instruction_set(request.param):
+        yield
 
 
 def ruled_out(name, queries, rows, row_share=1.0, query_share=1.0):
@@ -66,6 +73,7 @@ def worst_case(name, rounded):
 
 @pytest.mark.parametrize("name", ["euclidean", "dot", "manhattan", "chebyshev"])
 @pytest.mark.parametrize("rounded", ["rows", "queries"])
+@pytest.mark.usefixtures("every_instruction_set")
 def test_the_bound_holds_and_a_tighter_one_fails(name, rounded):
     queries, rows = worst_case(name, rounded)
     assert ruled_out(name, queries, rows) == 0

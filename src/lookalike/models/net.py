@@ -14,7 +14,7 @@ import polars as pl
 
 from lookalike import extras
 
-extras.require("torch", 'The models "net" and "seqone"')
+extras.require("torch", "A net")
 
 import torch
 
