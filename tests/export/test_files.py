@@ -127,3 +127,13 @@ def test_the_command_takes_an_index(tmp_path):
     assert run("index", rows, "-o", index).code == 0
     assert run("export", index, "-o", output, "--example", rows).code == 0
     np.testing.assert_array_equal(Running(output)(ROWS)[1], la.nearest(ROWS, ROWS)[1])
+
+
+def test_no_loop_stacks_text(tmp_path):
+    """That corrupts the heap of onnxruntime 1.22 to 1.26."""
+    graph = onnx.load(la.to_onnx(fitted("late"), tmp_path / "model.onnx").path).graph
+    bodies = [node.attribute[0].g for node in all_nodes(graph) if node.op_type == "Loop"]
+    stacked = {out.type.tensor_type.elem_type for body in bodies for out in body.output}
+    assert graph.output[0].type.tensor_type.elem_type == onnx.TensorProto.STRING
+    assert stacked
+    assert onnx.TensorProto.STRING not in stacked

@@ -72,8 +72,10 @@ def boxed(sample: Sample, top: int) -> Placement:
     corner = np.clip((low + high - side) / 2, np.minimum(*ends), np.maximum(*ends)) * 4
     scale = top / side / 4
     if scale >= 1 and (sample.bulk[:16] % 1 == 0).all():  # whole numbers then lose nothing
-        scale, corner = np.floor(scale), np.round(corner)
-    return _fitted(sample.metric, scale, corner)
+        scale = np.floor(scale)
+    # With its median on the grid, a column much narrower than a step adds little to a residual.
+    median = ranked[len(ranked) // 2] * 4
+    return _fitted(sample.metric, scale, median - np.round((median - corner) * scale) / scale)
 
 
 def _fitted(metric: Metric, scale: float, origin: np.ndarray) -> Placement:
