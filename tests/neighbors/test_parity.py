@@ -222,7 +222,9 @@ def test_a_pickle_answers_the_same():
     assert_same_answers([model, pickle.loads(pickle.dumps(model))], QUERIES)
 
 
-def test_a_grid_search_in_workers_agrees_and_shares_the_cores():
+def test_a_grid_search_in_workers_agrees_and_shares_the_cores(monkeypatch):
+    for name in ("LOOKALIKE_THREADS", "OMP_NUM_THREADS"):
+        monkeypatch.delenv(name, raising=False)
     from joblib import cpu_count
     from joblib.externals.loky import get_reusable_executor
 
