@@ -86,9 +86,7 @@ def _far(rows: np.ndarray, positions: np.ndarray, sample: Sample) -> np.ndarray:
     far, block = np.empty(len(positions), bool), max(2**15 // rows.shape[1], 1)
 
     def work(start: int, stop: int) -> None:
-        for first in range(start, stop, block):
-            some = slice(first, min(first + block, stop))
-            far[some] = sample.is_far(rows.take(positions[some], 0))
+        far[start:stop] = sample.is_far(rows.take(positions[start:stop], 0))
 
-    threads.in_pieces(len(positions), (10 + rows.shape[1]) * 1e-9, work)
+    threads.in_pieces(len(positions), (10 + rows.shape[1]) * 1e-9, work, most=block)
     return far

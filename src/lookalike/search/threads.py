@@ -99,10 +99,14 @@ def in_pieces(
     work: Callable[[int, int], object],
     multiple: int = 1,
     advance: Callable[[float], None] = lambda done: None,
+    most: int = 2**62,
 ) -> None:
-    """Call `work(start, stop)` over `range(count)`, on as many threads as are worth it."""
+    """Call `work(start, stop)` over `range(count)`, on as many threads as are worth it.
+
+    A piece is at most `most` long, rounded up to a multiple of `multiple`.
+    """
     threads = threads_for(count * seconds_each)
-    size = min(STEP_SECONDS / seconds_each, count if threads == 1 else count / (2 * threads))
+    size = min(most, STEP_SECONDS / seconds_each, count if threads == 1 else count / (2 * threads))
     size = max(1, -int(-size // multiple)) * multiple
 
     def piece(start: int) -> Task:

@@ -29,6 +29,7 @@ from lookalike.storage import Record
 _NEAR_CELLS = 8  # visited before the rest
 _SAMPLE_BYTES = 2**24
 _LLOYD_STEPS = 5
+_BLOCK = 256  # points whose distances to every centre stay in cache
 
 _blas_lock = threading.Lock()  # BLAS's limit is the whole process's, and must be put back in order
 
@@ -61,13 +62,11 @@ class ClusteredScan(Scan):
         homes, radii = np.empty(shape.rows, np.int16), np.empty(shape.rows, np.float32)
 
         def assign(start: int, stop: int) -> None:
-            for first in range(start, stop, 256):
-                some = slice(first, min(first + 256, stop))
-                points = points_at(positions[some])
-                homes[some] = home = nearest(multiply(points, leading))
-                radii[some] = _radii(points, centres[home], sample.metric)
+            points = points_at(positions[start:stop])
+            homes[start:stop] = home = nearest(multiply(points, leading))
+            radii[start:stop] = _radii(points, centres[home], sample.metric)
 
-        threads.in_pieces(shape.rows, (3 * width + 2 * len(centres)) * 1e-9, assign)
+        threads.in_pieces(shape.rows, (3 * width + 2 * len(centres)) * 1e-9, assign, most=_BLOCK)
         order, starts, panel_radii, used = _lay_out(positions, homes, radii)
         book = CodeBook(sample.metric, placed, order, rotation, panel_radii).encode_rows(rows)
         return cls(shape, book)._with_cells(starts, centres[used])
@@ -162,12 +161,9 @@ def _centres(points: np.ndarray, leading: np.ndarray, count: int) -> np.ndarray:
         nearest = _Assigner(centres)
 
         def assign(start: int, stop: int, nearest: _Assigner = nearest) -> None:
-            for first in range(start, stop, 256):
-                homes[first : min(first + 256, stop)] = nearest(
-                    short[first : min(first + 256, stop)]
-                )
+            homes[start:stop] = nearest(short[start:stop])
 
-        threads.in_pieces(len(points), 2e-9 * count, assign)
+        threads.in_pieces(len(points), 2e-9 * count, assign, most=_BLOCK)
         _, cells, sizes = np.unique(homes, return_inverse=True, return_counts=True)
         means = csr_array(((1 / sizes[cells]).astype(np.float32), (cells, np.arange(len(cells)))))
         centres = means @ short
