@@ -105,6 +105,14 @@ def test_a_radius_includes_its_edge_and_may_hold_no_row(export, metric, radius, 
     np.testing.assert_allclose(export(model)(queries)[0], model.predict(queries), 1e-12, 1e-14)
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("radius", [1, np.inf])
+def test_weights_within_a_radius(export, radius):
+    model = RadiusNeighborsRegressor(radius, weights="distance")
+    model.fit(X, VALUES, rng.choice([0, 0.5, 3], len(X)))
+    np.testing.assert_allclose(export(model)(QUERIES)[0], model.predict(QUERIES), 1e-12, 1e-14)
+
+
 def test_where_the_library_refuses_a_query_the_run_fails(export):
     run = export(RadiusNeighborsClassifier(0.01).fit(X, LABELS))
     assert len(run(X)[0]) == len(X)

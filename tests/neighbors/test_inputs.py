@@ -58,6 +58,7 @@ def test_the_device_is_passed_on():
         ({}, (X, Y, Y[:3]), r"shape \(3,\), and there are 8 rows"),
         ({"n_neighbors": "best"}, (X, Y), "'auto'"),
         ({"n_neighbors": "auto"}, (X[:1], Y[:1]), "needs 2 rows"),
+        ({"n_neighbors": "auto"}, (X, Y, 0.1), "sample weight of 1 or more .* 0.7"),
         ({"ties": "random"}, (X, Y), "'nearest'"),
         ({"metric": "euclidian"}, (X, Y), "euclidian"),
         ({"metric": "dot", "weights": "distance"}, (X, Y), "dot gives any number"),
@@ -74,6 +75,13 @@ def test_a_refused_fit_names_the_cause_and_keeps_the_last_one(parameters, argume
     with pytest.raises(ValueError, match=message):
         model.set_params(**parameters).fit(*arguments)
     assert model.set_params(**usual).predict([[27]]).tolist() == [6]
+
+
+def test_a_search_keeps_its_last_fit_too():
+    model = NearestNeighbors(n_neighbors=1).fit(X)
+    with pytest.raises(ValueError, match="NaN"):
+        model.fit([[np.nan]])
+    assert model.kneighbors(X[3:4])[1].tolist() == [[3]]
 
 
 @pytest.mark.parametrize(

@@ -49,17 +49,17 @@ def assert_same_answers(models, queries, kept=slice(None)):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize(
-    "estimator",
-    [
-        *(getattr(ours, name)() for name in CLASSES),
-        ours.KNeighborsClassifier("auto"),
-        ours.KNeighborsRegressor("auto"),
-    ],
-    ids=repr,
-)
-def test_scikit_learns_checks_pass(estimator):
-    check_estimator(estimator)
+@pytest.mark.parametrize("name", CLASSES)
+def test_scikit_learns_checks_pass(name):
+    check_estimator(getattr(ours, name)())
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", [ours.KNeighborsClassifier, ours.KNeighborsRegressor])
+def test_scikit_learns_checks_pass_with_auto(kind):
+    reason = "repeated rows vote on each other when one is left out, and a weighted row does not"
+    unlike = [f"check_sample_weight_equivalence_on_{form}_data" for form in ("dense", "sparse")]
+    check_estimator(kind("auto"), expected_failed_checks=dict.fromkeys(unlike, reason))
 
 
 @pytest.mark.parametrize("name", CLASSES)

@@ -77,7 +77,29 @@ def test_a_sample_weight_is_a_repeated_row(weights, metric):
     other.fit(ROWS.repeat(COPIES, 0), NOISY.repeat(COPIES, 0))
     for queries in (QUERIES, ROWS):
         assert_allclose(mine.predict(queries), other.predict(queries))
-    assert_allclose(mine.predict(None).repeat(COPIES, 0), other.predict(None))
+
+
+@pytest.mark.parametrize("model", [KNeighborsRegressor(7), RadiusNeighborsRegressor(3)], ids=repr)
+def test_a_row_is_left_out_with_all_its_copies(model):
+    found = model.fit(ROWS, NOISY, COPIES).predict(None)
+    for row in range(12):
+        model.fit(*(np.delete(given, row, 0) for given in (ROWS, NOISY, COPIES)))
+        assert_allclose(found[[row]], model.predict(ROWS[[row]]))
+
+
+def test_heavy_rows_do_not_make_one_neighbour_look_perfect():
+    plain, heavy = (KNeighborsClassifier("auto").fit(ROWS, LABELS[:, 0], w) for w in (None, 2))
+    assert_allclose(heavy.loo_scores_[1::2], plain.loo_scores_[:50])
+
+
+@pytest.mark.filterwarnings("ignore:One or more samples", "ignore:divide by zero")
+@pytest.mark.parametrize("weights", ["uniform", "distance"])
+def test_within_a_radius_too_a_sample_weight_is_a_repeated_row(weights):
+    queries = np.vstack([QUERIES, ROWS, [[9, 9, 9]]])
+    mine = RadiusNeighborsRegressor(weights=weights).fit(ROWS, NOISY, COPIES)
+    other = theirs.RadiusNeighborsRegressor(weights=weights)
+    other.fit(ROWS.repeat(COPIES, 0), NOISY.repeat(COPIES, 0))
+    assert_allclose(mine.predict(queries), other.predict(queries))
 
 
 def test_light_rows_are_searched_past():

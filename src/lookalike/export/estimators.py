@@ -51,7 +51,7 @@ def estimator_draft(
 def _voting_draft(
     estimator: Any, opset: int, progress: Progress, example: Any, dtype: Any
 ) -> Draft:
-    weights = getattr(estimator, "sample_weight_", None)
+    weights = estimator.sample_weight_
     counted = None if weights is None else np.flatnonzero(weights)
     search = Search(estimator.index_.to("cpu"), progress, counted)
     queries = Queries(search, opset, INPUT, dtype, example)
@@ -88,20 +88,21 @@ def _nearest_draft(estimator: Any, queries: Queries, result: "_Means", answers: 
 
 
 def _within_draft(estimator: Any, queries: Queries, result: "_Means", answers: list) -> Draft:
-    search, radius = queries.search, float(estimator.radius)
+    search, radius, weights = queries.search, float(estimator.radius), estimator.sample_weight_
 
     def predict(query: Value) -> list[Value]:
         distances, places = search.within(query, radius)
         votes = _votes(distances, estimator.weights)
+        if weights is not None:
+            votes *= looked_up(weights[search.numbers], places)
         # A last voter without a vote spares every step the case of having none.
         places = joined([places, query.graph.constant(np.zeros((1, 1), INT))], 1)
         return result(places, joined([votes, query.graph.constant(np.zeros((1, 1)))], 1))
 
     queries.answer(predict, 1, result.tails)
-    index, probes, margin = search.index, queries.probes, TIE * max(radius, 1)
-    near, far = (
-        np.diff(index.within_flat(probes, max(radius + s, 0))[2]) for s in (-margin, margin)
-    )
+    index, probes = search.index, queries.probes
+    edges = (max(radius * (1 + margin) + margin, 0) for margin in (-TIE, TIE))
+    near, far = (np.diff(index.within_flat(probes, edge)[2]) for edge in edges)
     unsure = (near != far) | near_ties(index, probes, max(int(np.median(far)), 1))
     return queries.draft(answers, unsure, radius=radius, **result.metadata)
 

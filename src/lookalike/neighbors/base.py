@@ -2,6 +2,8 @@
 
 import numbers
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import pairwise
 from typing import Any, Self
 
@@ -59,9 +61,20 @@ class Searching:
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_searcher")
 
+    @contextmanager
+    def _all_or_nothing(self) -> Iterator[None]:
+        """A fit that fails leaves the last one whole: kernels trust rows and targets to match."""
+        before = vars(self).copy()
+        try:
+            yield
+        except BaseException:
+            self.__dict__ = before
+            raise
+
     def _fit(self, X: Any, y: Any = None) -> Self:
         """scikit-learn's `fit` checks the parameters and then calls this."""
-        self._fit_rows(self._rows(X))
+        with self._all_or_nothing():
+            self._fit_rows(self._rows(X))
         return self
 
     def _rows(self, X: Any) -> Rows:

@@ -1,7 +1,7 @@
 """Classifiers: the neighbours vote."""
 
 import warnings
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from sklearn import neighbors
@@ -163,7 +163,6 @@ class KNeighborsClassifier(Classifying, VotingNearest, neighbors.KNeighborsClass
         self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
 
     def _fit_weights(self, weights: np.ndarray | None) -> None:
-        super()._fit_weights(weights)
         given, each_classes = self.class_weight, self._each(self.classes_)
         given = given if isinstance(given, list) else [given] * len(each_classes)
         if len(given) != len(each_classes):
@@ -172,6 +171,7 @@ class KNeighborsClassifier(Classifying, VotingNearest, neighbors.KNeighborsClass
             )
         outputs = zip(given, each_classes, self._targets, strict=True)
         self.class_weight_ = self._as_given([_by_class(*output, weights) for output in outputs])
+        super()._fit_weights(weights)
 
     def _class_weights(self, output: int) -> np.ndarray:
         return self._each(self.class_weight_)[output]
@@ -239,6 +239,13 @@ class RadiusNeighborsClassifier(Classifying, VotingWithin, neighbors.RadiusNeigh
         self.radius, self.weights = radius, weights
         self.outlier_label, self.ties = outlier_label, ties
         self._search_by(algorithm, leaf_size, metric, p, metric_params, n_jobs, device)
+
+    def fit(self, X: Any, y: Any) -> Self:  # type: ignore[override]
+        """Keep the rows and their labels.
+
+        There are no weights: scikit-learn's checks of them need an answer to every query.
+        """
+        return super().fit(X, y)
 
     def _label_without_votes(self, queries: np.ndarray, output: int) -> Any:
         if self.outlier_label_ is None:

@@ -92,7 +92,7 @@ class KNeighborsRegressor(Averaging, VotingNearest, neighbors.KNeighborsRegresso
 class RadiusNeighborsRegressor(Averaging, VotingWithin, neighbors.RadiusNeighborsRegressor):
     """The mean of all rows within a radius: scikit-learn's class of this name, exact and faster.
 
-    The search is as in `KNeighborsRegressor`.
+    `sample_weight` and the search are as in `KNeighborsRegressor`.
     """
 
     _NO_VOTES = "One or more samples have no neighbors within specified radius"

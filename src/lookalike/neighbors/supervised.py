@@ -1,7 +1,6 @@
 """What classifiers and regressors share: targets, the weights of votes, and the choice of k."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from typing import Any, Self
 
 import numpy as np
@@ -51,15 +50,15 @@ class Supervised(Searching):
         """The user's function, given the distances in the shape that scikit-learn gives them."""
         raise NotImplementedError
 
-    @contextmanager
-    def _all_or_nothing(self) -> Iterator[None]:
-        """A fit that fails leaves the last one whole: kernels trust rows and targets to match."""
-        before = vars(self).copy()
-        try:
-            yield
-        except BaseException:
-            self.__dict__ = before
-            raise
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Keep the rows and their targets. A sample weight counts copies of its row."""
+        with self._all_or_nothing():
+            super().fit(X, y)  # type: ignore[misc]
+            self._fit_weights(_checked_weights(sample_weight, self.n_samples_fit_))
+        return self
+
+    def _fit_weights(self, weights: np.ndarray | None) -> None:
+        self.sample_weight_ = weights
 
     def _fit(self, X: Any, y: Any = None) -> Self:
         if y is None:
@@ -154,27 +153,25 @@ class VotingNearest(Supervised, SearchingNearest):
     def _k(self) -> int:
         return self.n_neighbors_
 
-    def _fit_weights(self, weights: np.ndarray | None) -> None:
-        self.sample_weight_ = weights
-
     def _score_each_k(self, blocks: Predicted) -> np.ndarray:
         raise NotImplementedError
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Keep the rows and their targets. A sample weight counts copies of its row."""
-        with self._all_or_nothing():
-            super().fit(X, y)  # type: ignore[misc]
-            self._fit_weights(_checked_weights(sample_weight, self.n_samples_fit_))
-            with threads(self.n_jobs):
-                self.loo_scores_ = self._leave_one_out() if self.n_neighbors == "auto" else None
-        return self
+    def _fit_weights(self, weights: np.ndarray | None) -> None:
+        super()._fit_weights(weights)
+        with threads(self.n_jobs):
+            self.loo_scores_ = self._leave_one_out() if self.n_neighbors == "auto" else None
 
     def _leave_one_out(self) -> np.ndarray:
         weights, searcher = self.sample_weight_, self._searcher
-        copies = searcher.depth(searcher.rows) if weights is None else weights.sum()
-        most = int(min(MOST_TRIED_K + 1, copies / voters.ROUNDING)) - 1
+        others = (
+            searcher.depth(searcher.rows) - 1 if weights is None else np.sort(weights)[:-1].sum()
+        )
+        most = int(min(MOST_TRIED_K, others / voters.ROUNDING))
         if most < 1:
-            raise ValueError(f'n_neighbors="auto" needs 2 rows or more, but n_samples = {copies:g}')
+            raise ValueError(
+                'n_neighbors="auto" needs 2 rows or more, and a sample weight of 1 or more beside '
+                f"the heaviest row's. There is {others:g}, and n_samples = {self.n_samples_fit_}"
+            )
         blocks = voters.nearest(searcher, None, most, weights)
         return self._score_each_k((block.queries, self._each_k(block, most)) for block in blocks)
 
@@ -207,13 +204,8 @@ class VotingNearest(Supervised, SearchingNearest):
 
 
 class VotingWithin(Supervised, SearchingWithin):
-    def fit(self, X: Any, y: Any) -> Self:
-        """Keep the rows and their targets."""
-        with self._all_or_nothing():
-            return super().fit(X, y)  # type: ignore[misc]
-
     def _voters(self, queries: Rows | None) -> Iterator[Voters]:
-        return voters.within(self._searcher, queries, self.radius)
+        return voters.within(self._searcher, queries, self.radius, self.sample_weight_)
 
     def _call_weights(self, found: Voters) -> np.ndarray:
         each = self.weights(ragged(found.distances, found.offsets))

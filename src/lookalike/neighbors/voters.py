@@ -1,7 +1,8 @@
 """Which rows vote on each query, and how many times over.
 
 A row with a sample weight stands for that many copies of itself. So neighbours are taken until
-their copies number k, the last one in part, and a row that is left out loses one copy.
+their copies number k, the last one in part. A row that is left out goes with all its copies, or
+they would vote on it, and k = 1 would look perfect.
 """
 
 import math
@@ -26,6 +27,11 @@ class Voters(NamedTuple):
     rows: np.ndarray
     copies: np.ndarray | None  # None for one each
     offsets: np.ndarray  # where each query's voters start
+
+    def only(self, kept: np.ndarray) -> "Voters":
+        copies = None if self.copies is None else self.copies[kept]
+        offsets = _offsets(kept)[self.offsets]
+        return Voters(self.queries, self.distances[kept], self.rows[kept], copies, offsets)
 
 
 class Nearest(NamedTuple):
@@ -100,7 +106,7 @@ def _weighted(
         depth, short = min(depth, deepest), []
         for places in _blocks(waiting, depth):
             distances, rows = searcher.nearest(_take(queries, places), depth, wanted)
-            copies = np.maximum(weights[rows] - (joined and rows == places[:, None]), 0)
+            copies = np.where(joined and rows == places[:, None], 0, weights[rows])
             enough = copies.sum(axis=1) >= k * ROUNDING
             if depth == deepest and not enough.all():
                 raise ValueError(
@@ -113,7 +119,9 @@ def _weighted(
         waiting, depth = np.concatenate(short), 3 * depth
 
 
-def within(searcher: Searcher, queries: Rows | None, radius: float) -> Iterator[Voters]:
+def within(
+    searcher: Searcher, queries: Rows | None, radius: float, weights: np.ndarray | None
+) -> Iterator[Voters]:
     joined = queries is None
     queries = searcher.rows if queries is None else queries
     start, size = 0, FIRST_RADIUS_BLOCK
@@ -121,10 +129,10 @@ def within(searcher: Searcher, queries: Rows | None, radius: float) -> Iterator[
         places = np.arange(start, min(start + size, queries.shape[0]))
         distances, rows, offsets = searcher.within(_take(queries, places), radius)
         start, size = start + size, min(4 * size, max(BLOCK_CELLS * size // (len(rows) + 1), 256))
+        found = Voters(places, distances, rows, None if weights is None else weights[rows], offsets)
         if joined:
-            others = rows != np.repeat(places, np.diff(offsets))
-            distances, rows, offsets = distances[others], rows[others], _offsets(others)[offsets]
-        yield Voters(places, distances, rows, None, offsets)
+            found = found.only(found.rows != np.repeat(places, np.diff(offsets)))
+        yield found if found.copies is None else found.only(found.copies > 0)
 
 
 def _take(queries: Rows, places: np.ndarray) -> Rows:
