@@ -107,7 +107,8 @@ class Value:
         return self.graph.node("TopK", inputs, [self.dtype, INT], largest=0)
 
     def any(self) -> "Value":
-        return self.cast(SINGLE).reshape(-1).sum() > 0
+        """Until 1.32, onnxruntime leaves an empty array unreduced if the axis is negative."""
+        return self.cast(SINGLE).reshape(-1).sum(0) > 0
 
     def is_finite(self) -> "Value":
         return abs(self) < np.inf
