@@ -9,6 +9,7 @@ import polars as pl
 ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
 DATETIME = pl.Datetime("us")
 MOST_FORMATS = 8  # in one column
+LAST_SHORT_YEAR = 2049  # as in Windows. Polars would have those born in 65 born in 2065
 
 _EXCEL_DAY_OF_1970 = 25_569
 _DAY = 86_400_000_000  # microseconds
@@ -145,6 +146,8 @@ def _strptime(text: pl.Series, dtype: pl.DataType, written: str) -> pl.Series:
     except pl.exceptions.PolarsError:  # the format is not one, such as an hour without minutes
         return _nothing(text, dtype)
     found = found.cast(DATETIME)
+    if "%y" in written:
+        return found.dt.offset_by("-100y").zip_with(found.dt.year() > LAST_SHORT_YEAR, found)
     # %Y also takes the 24 of 1/2/24, and years past those that Python can hold.
     micros = found.to_physical()
     if not found.count() or _YEAR_1000 <= micros.min() <= micros.max() < _YEAR_10000:  # type: ignore[operator]

@@ -6,16 +6,25 @@ import math
 import re
 from collections.abc import Iterator
 from io import SEEK_END, BufferedReader
+from itertools import filterfalse, islice
 
 from lookalike.tables.options import MOST_LINE_BYTES
 
 FIRST_BLOCK_BYTES = 1 << 20
 BLOCK_BYTES = 16 << 20
 LAST_BLOCK_BYTES = 1 << 16  # at least, so that a footer lies within it
-SAMPLE_BYTES = 1 << 16
+SAMPLE_BYTES, SAMPLE_LINES = 1 << 16, 1000
 
 _UTF_16 = re.compile(rb"\xff\xfe|\xfe\xff|(?s:.{0,400}?)(?:[^\0]\0){3}")
-_HIGH_BYTE, _HIGH_PAIR = re.compile(rb"[\x80-\xff]"), re.compile(rb"[\x80-\xff]{2}")
+_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
+_HIGH_PAIR = re.compile(rb"(?<![a-z])[\x80-\xff]{2}|[\x80-\xff]{2}(?![a-z])")  # but not in ação
+# A word in GBK that is valid UTF-8 too, where it would be rare letters that touch no Latin word.
+# The lead bytes of £ é α б (C2, C3, CE, D0) do not make a letter rare.
+_UTF_8_BY_CHANCE = re.compile(
+    rb"""(?<![A-Za-z\x80-\xff]) (?:[\xc2\xc3\xce\xd0][\xa1-\xbf])*+
+    (?:[\xc2-\xd7][\xa1-\xbf])++ (?![A-Za-z])""",
+    re.VERBOSE,
+)
 
 log = logging.getLogger(__name__)
 
@@ -52,7 +61,9 @@ class Decoder:
             if self.encoding is None and size == FIRST_BLOCK_BYTES and _UTF_16.match(block):
                 self._detect(block[: len(block) // 2 * 2], ["utf_16", "utf_16_le", "utf_16_be"])
             elif self.encoding is None and not block.isascii():
-                sample = _telling_lines(block)
+                # The detector's own samples would miss a rare line.
+                telling = filterfalse(bytes.isascii, block.splitlines(keepends=True))
+                sample = b"".join(islice(telling, SAMPLE_LINES))
                 self._detect(sample, _candidates(sample))
             if self.encoding is None or codecs.lookup(self.encoding).name == "utf-8":
                 yield block
@@ -90,21 +101,13 @@ def _read_lines(file: BufferedReader, size: int) -> bytes:
 
 
 def _candidates(sample: bytes) -> list[str]:
-    """The detector weighs prose. Given a wider choice, it takes a GBK header for Korean, one
-    minus sign in UTF-8 for Windows-1252, and Köln for Chinese."""
+    """The detector weighs prose. On a table's few words, with all its choices open, it takes a
+    minus sign in UTF-8 for Windows-1252, Köln for Chinese, and 状态 for UTF-8."""
+    if _UTF_8_BY_CHANCE.sub(b"", sample).isascii():
+        return ["gb18030"]
     high = len(_HIGH_BYTE.findall(sample))
+    # UTF-8 with a few bad bytes must be an error, not another code page's nonsense.
     if sample.decode(errors="replace").count("\ufffd") < high / 10 or b"\xef\xbf\xbd" in sample:
         return ["utf_8"]
     paired = 2 * len(_HIGH_PAIR.findall(sample))
     return ["gb18030", "cp1252"] if paired > high / 2 else ["cp1252"]
-
-
-def _telling_lines(block: bytes) -> bytes:
-    """The lines that tell encodings apart. The detector's own samples would miss a rare one."""
-    lines, size = [], 0
-    for line in block.splitlines(keepends=True):
-        if not line.isascii():
-            lines.append(line)
-            if (size := size + len(line)) > SAMPLE_BYTES:
-                break
-    return b"".join(lines)

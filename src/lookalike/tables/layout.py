@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import compress, pairwise
 
 from lookalike.tables import dates, numbers
 from lookalike.tables.cells import TEXT_GAPS, VALUE_GAPS
@@ -77,7 +77,11 @@ def footer_start(rows: Sequence[Row]) -> int:
         sparse = len(rows[place]) > 1 and len(cells) <= max(1, len(rows[place]) // 4)
         if not cells or (sparse and words[0] and _NOTE.match(cells[0])):
             start = place
-        elif _TOTAL.fullmatch(cells[0]) and len(cells) > 1 and not any(words[1:]):
+        elif (
+            _TOTAL.fullmatch(cells[0])
+            and len(rows[place]) > 1
+            and all(map(_NOTE.match, compress(cells[1:], words[1:])))
+        ):
             column = rows[place].index(cells[0])
             if any(row[column] == cells[0] for row in rows[:place]):
                 break
