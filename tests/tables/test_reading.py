@@ -75,10 +75,16 @@ def test_encodings_are_found(saved, encoding):
     ("names", "encoding"),
     [
         (["年龄", "收入", "标签"], "gbk"),
+        (["状态", "b", "c"], "gbk"),
+        (["未知", "女", "目录"], "gbk"),
+        (["客户id", "b", "c"], "gbk"),
         (["Größe", "Höhe", "x"], "cp1252"),
+        (["ação", "b", "c"], "cp1252"),
         (["Köln", "años", "°C"], "cp1252"),
         (["a−b", "c", "d"], "utf-8"),
         (["°C", "c", "d"], "utf-8"),
+        (["α", "β", "£"], "utf-8"),
+        (["muž", "šíp", "да"], "utf-8"),
     ],
 )
 def test_a_header_alone_tells_the_encoding(saved, names, encoding, rows):
@@ -152,6 +158,8 @@ def test_what_was_found_is_logged(saved, caplog):
     ("text", "message"),
     [
         (CLEAN + "合计,1227.5,,\n", "the last row, taken for totals or notes .'合计'"),
+        (CLEAN + "合计,,,\n", "the last row"),
+        (CLEAN + "总计,1227.5,共3笔,\n", "the last row"),
         (CLEAN + "\n-----\n共3笔记录\nPrinted by Finance\n", "the last 3 rows"),
         (HEADER + "-,元,-,-\n" + "".join(ROWS), "line 2, which holds labels"),
     ],
@@ -163,6 +171,20 @@ def test_rows_that_are_not_data_are_left_out_aloud(saved, text, message):
 
 def test_a_level_named_total_is_data(saved):
     assert len(read_table(saved("kind,n\nTotal,1\nPart,2\nTotal,3\n"))) == 3
+
+
+def test_ids_that_excel_has_rounded_are_pointed_out(saved):
+    path = saved("id;dose;card\n1,23457E+17;1,5E+03;6,2E+15\n;2,5E-11;7\n")
+    with pytest.warns(UserWarning, match="'id', 'card' holds long numbers .* only 6 digits"):
+        read_table(path)
+    with warnings.catch_warnings(action="error"):
+        read_table(saved("mass,n\n1.234568E+17,1\n1.5e+17,2\n"))
+
+
+def test_two_digit_years_suit_birthdays_and_due_dates(saved):
+    table = read_table(saved("born,due\n31/01/50,31-Jan-49\n,\n29/02/68,01-Mar-24\n,01-Mar-99\n"))
+    assert table["born"].dt.year().to_list() == [1950, 1968, None]
+    assert table["due"].dt.year().to_list() == [2049, 2024, 1999]
 
 
 def test_stray_quotes_stay_text(saved):

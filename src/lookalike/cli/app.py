@@ -106,5 +106,5 @@ def _describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.filename:
         return f"{error.filename}: {error.strerror}"
     if isinstance(error, MemoryError):
-        return f"not enough memory. {error}"
+        return f"not enough memory: {error}".removesuffix(": ")
     return str(error)

@@ -10,12 +10,13 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 import polars as pl
 
+from lookalike.memory import check_fits
 from lookalike.tables import scanning
 from lookalike.tables.cells import PADDING
 from lookalike.tables.decoding import Decoder
@@ -26,7 +27,11 @@ from lookalike.tables.sources import Block, Natives, Source, ahead
 
 SEPARATORS = ",;\t|"
 DIALECT_SAMPLE = 12_000  # characters
+PEAK_BYTES_A_CELL = 24  # measured on rows that lack most of their cells
 _GUARDED = re.compile(r"""(?s)^="([^"]*)"$|^'([0-9]+|'*\s*[-=+@\t\r].*)$""")
+_ROUNDED = re.compile(
+    r"[1-9](?:[.,][0-9]{1,5})?E\+(?:1[1-9]|2[0-9])"
+)  # by Excel, from 12 digits on
 _END = "\0\n"  # a last line, which a quote that is still open will swallow
 
 
@@ -76,6 +81,10 @@ class Delimited(Source):
         if layout.header is not None:
             rows[layout.header] = [_GUARDED.sub(r"\1\2", cell) for cell in rows[layout.header]]
         self._name_columns(rows, starts, layout)
+        if "E+" in sample:
+            columns = zip_longest(self.names, *rows[layout.start :], fillvalue="")
+            rounded = [name for name, *cells in columns if any(map(_ROUNDED.fullmatch, cells))]
+            self._warn_of_lost_digits(rounded, 6)
         if layout.header is not None:
             for place in range(layout.start, len(rows)):
                 _check_width(rows[place], len(rows[layout.header]), starts[place])
@@ -101,9 +110,19 @@ class Delimited(Source):
         size = self.path.stat().st_size
         with self.path.open("rb") as file, ThreadPoolExecutor(2) as pool:
             for number, block in enumerate(self.decoder.lines(file)):
+                self._check_room(block)
                 guess = pool.submit(self._split_quickly, block, natives()) if number else None
                 padded = all(natives()) or scanning.may_have_padding(block, self.separator)
                 yield _Started(block, guess, padded, min(file.tell() / size, 1))
+
+    def _check_room(self, block: bytes) -> None:
+        """A short row, or an empty line, takes as much memory as a full one."""
+        rows, width = scanning.count(block, b"\n"), len(self.names)
+        check_fits(
+            PEAK_BYTES_A_CELL * rows * width,
+            f"{self.path.name}, with {rows:,} lines under {width:,} columns,",
+            "Remove the lines that are not rows of the table.",
+        )
 
     def _split_quickly(self, block: bytes, natives: Sequence[pl.DataType | None]) -> _Split | None:
         quoted = b'"' in block

@@ -12,9 +12,12 @@ from pathlib import Path
 
 import numpy as np
 
+from lookalike.memory import check_fits
 from lookalike.tables.options import MOST_SHEET_CELLS, MOST_WORKBOOK_BYTES
 
 CHUNK_BYTES = 4 << 20
+# The peak of reading, measured on a full sheet, a nearly empty one and one of long strings.
+PEAK_BYTES_A_CELL, PEAK_BYTES_A_BYTE = 80, 4
 
 # The place of a cell that has contents. Formats alone take no room.
 _PLACE = re.compile(rb"""r=["']([A-Za-z]{1,9})(\d{1,12})["'][^<>]*+(?<!/)>""")
@@ -27,17 +30,23 @@ _SHARED_END = re.compile(rb"</(?:\w+:)?si>|<(?:\w+:)?si/>")
 
 
 def check_expansion(path: Path) -> None:
-    """Raise a `ValueError` if an xlsx file is past a limit. An old xls file cannot be."""
+    """Raise an error if an xlsx file is past a limit or cannot fit. An old xls file is small."""
     if not zipfile.is_zipfile(path):
         return
     try:
         with zipfile.ZipFile(path) as book:
-            _check(book)
+            cells, size = _measure(book)
     except (zipfile.BadZipFile, zlib.error, EOFError, OSError, RuntimeError) as error:
         raise ValueError(f"it is a damaged workbook ({error})") from None
+    check_fits(
+        PEAK_BYTES_A_CELL * cells + PEAK_BYTES_A_BYTE * size,
+        f"{path.name}, which spans {cells:,} cells and unpacks to {size >> 20:,} MB,",
+        "Clear any stray cell far from the table, or save it as CSV.",
+    )
 
 
-def _check(book: zipfile.ZipFile) -> None:
+def _measure(book: zipfile.ZipFile) -> tuple[int, int]:
+    """The cells that the sheets span, and the unpacked bytes. It stops at the first limit."""
     names = book.namelist()
     if "xl/workbook.xml" not in (name.lower() for name in names):
         raise ValueError(
@@ -73,6 +82,7 @@ def _check(book: zipfile.ZipFile) -> None:
                 f"{MOST_SHEET_CELLS:,} cells in all. Clear any stray cell far from the table."
             )
         cells += height * width
+    return cells, size
 
 
 def _span_by_counting(book: zipfile.ZipFile, name: str) -> tuple[int, int]:
