@@ -65,7 +65,7 @@ def _to_file(output: Path) -> Iterator[Write]:
     from lookalike.tables import table_writer
 
     rows = 0
-    with table_writer(output) as append:
+    with table_writer(output, progress=True) as append:
 
         def write(batch: "pl.DataFrame") -> None:
             nonlocal rows

@@ -3,7 +3,7 @@
 import codecs
 import math
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Any
 
 import polars as pl
 
+from lookalike.progress import Advance, Progress, track
 from lookalike.storage import StrPath, atomic_path
 from lookalike.tables.frames import Table, as_frame
 from lookalike.tables.names import quoted
@@ -38,11 +39,17 @@ def write_table(table: Table, path: StrPath) -> None:
 
 
 @contextmanager
-def table_writer(path: StrPath) -> Iterator[Write]:
+def table_writer(path: StrPath, progress: Progress = False) -> Iterator[Write]:
     """Give a function that appends a batch. The file appears only if the block succeeds."""
-    opener = _WRITERS.get(Path(path).suffix.lower())
+    openers: dict[str, Callable[[Path], AbstractContextManager[Write]]] = {
+        ".csv": partial(_delimited, separator=","),
+        ".tsv": partial(_delimited, separator="\t"),
+        ".xlsx": partial(_workbook, progress=progress),
+        ".parquet": _parquet,
+    }
+    opener = openers.get(Path(path).suffix.lower())
     if opener is None:
-        raise ValueError(f"cannot write {path}: the name must end in {', '.join(_WRITERS)}")
+        raise ValueError(f"cannot write {path}: the name must end in {', '.join(openers)}")
     with atomic_path(path) as draft, opener(draft) as write:
         first: list[str] = []
 
@@ -123,54 +130,73 @@ def _delimited(path: Path, separator: str) -> Iterator[Write]:
 
 
 @contextmanager
-def _parquet(path: Path) -> Iterator[Write]:
-    """Polars cannot append to a Parquet file, so the batches wait on disk."""
+def _waiting(path: Path) -> Iterator[tuple[Write, list[pl.LazyFrame], str]]:
+    """A function that sets a batch aside on disk, the batches so far, and their folder."""
     with TemporaryDirectory(dir=path.parent, prefix=".parts") as folder:
-        parts: list[Path] = []
+        parts: list[pl.LazyFrame] = []
 
-        def write(batch: pl.DataFrame) -> None:
-            parts.append(Path(folder, str(len(parts))))
-            batch.write_ipc(parts[-1], compression="lz4")
+        def set_aside(batch: pl.DataFrame) -> None:
+            part = Path(folder, str(len(parts)))
+            batch.write_ipc(part, compression="lz4")
+            parts.append(pl.scan_ipc(part, glob=False))
 
-        yield write
-        scans = [pl.scan_ipc(part, glob=False) for part in parts] or [pl.LazyFrame()]
-        pl.concat(scans, how="vertical_relaxed").sink_parquet(path)
+        yield set_aside, parts, folder
 
 
 @contextmanager
-def _workbook(path: Path) -> Iterator[Write]:
-    from xlsxwriter import Workbook
+def _parquet(path: Path) -> Iterator[Write]:
+    """Polars cannot append to a Parquet file, so the batches wait."""
+    with _waiting(path) as (set_aside, parts, _):
+        yield set_aside
+        pl.concat(parts or [pl.LazyFrame()], how="vertical_relaxed").sink_parquet(path)
 
-    with TemporaryDirectory(dir=path.parent, prefix=".parts") as folder:
-        book = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
-        sheet = book.add_worksheet()
-        sheet.freeze_panes(1, 0)
+
+@contextmanager
+def _workbook(path: Path, progress: Progress) -> Iterator[Write]:
+    """Filling a sheet takes minutes, so the batches wait until all are known to fit."""
+    with _waiting(path) as (set_aside, parts, folder):
         rows = 0
 
         def write(batch: pl.DataFrame) -> None:
             nonlocal rows
-            if max(rows, 1) + len(batch) > SHEET_ROWS or batch.width > SHEET_COLUMNS:
+            rows += len(batch)
+            if 1 + rows > SHEET_ROWS or batch.width > SHEET_COLUMNS:
                 raise ValueError(
                     f"a sheet holds at most {SHEET_ROWS:,} rows and {SHEET_COLUMNS:,} columns. "
                     "Write a .csv or .parquet file."
                 )
-            batch = pl.DataFrame([_for_sheet(_flat(column)) for column in batch])
-            if not rows:
+            set_aside(pl.DataFrame([_for_sheet(_flat(column)) for column in batch]))
+
+        yield write
+        with track(progress, "Writing", rows) as advance:
+            _write_sheet(path, (part.collect() for part in parts), folder, advance)
+
+
+def _write_sheet(
+    path: Path, batches: Iterable[pl.DataFrame], folder: str, advance: Advance
+) -> None:
+    from xlsxwriter import Workbook
+
+    book = Workbook(path, {"constant_memory": True, "tmpdir": folder, "use_zip64": True})
+    sheet = book.add_worksheet()
+    sheet.freeze_panes(1, 0)
+    line = 0
+    try:
+        for batch in batches:
+            if not line:
                 _write_header(book, sheet, batch)
-                rows = 1
             writers = [_cell_writer(book, sheet, dtype) for dtype in batch.dtypes]
             for row in batch.iter_rows():
+                line += 1
                 for place, cell in enumerate(row):
                     if cell is not None:
-                        writers[place](rows, place, cell)
-                rows += 1
-
-        try:
-            yield write
-        except BaseException:
-            sheet.row_data_fh.close()
-            raise
-        book.close()
+                        writers[place](line, place, cell)
+                if line % 1000 == 0:
+                    advance(1000)
+    except BaseException:
+        sheet.row_data_fh.close()
+        raise
+    book.close()
 
 
 def _for_sheet(column: pl.Series) -> pl.Series:
@@ -219,11 +245,3 @@ def _cell_writer(book: Any, sheet: Any, dtype: pl.DataType) -> Callable[[int, in
     if dtype.is_numeric():
         return write_float
     return sheet.write_boolean if dtype == pl.Boolean else sheet.write_string
-
-
-_WRITERS: dict[str, Callable[[Path], AbstractContextManager[Write]]] = {
-    ".csv": partial(_delimited, separator=","),
-    ".tsv": partial(_delimited, separator="\t"),
-    ".xlsx": _workbook,
-    ".parquet": _parquet,
-}
