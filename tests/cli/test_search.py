@@ -1,6 +1,9 @@
 """`lookalike search`, `index` and `info`."""
 
 import io
+import re
+import shlex
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +16,7 @@ from scipy.spatial.distance import cdist
 
 import lookalike as la
 from lookalike.cli import answers
+from lookalike.cli.app import COMMANDS
 from tests.cli.running import run
 
 VECTORS = np.random.default_rng(0).normal(size=(50, 4))
@@ -185,6 +189,27 @@ def test_ctrl_c_is_clean(monkeypatch):
     monkeypatch.setattr(answers, "own_neighbours", interrupt)
     assert run("search", "rows.npy", "-o", "out.csv") == (130, "", "Stopped.\n")
     assert not list(Path().glob("*out*"))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a signal")
+def test_a_terminated_run_leaves_no_draft():
+    program = """
+import signal
+from lookalike.cli import answers, main
+answers.own_neighbours = lambda *_: signal.raise_signal(signal.SIGTERM)
+main()
+"""
+    before = set(Path().iterdir())
+    ended = subprocess.run([sys.executable, "-c", program, "search", "rows.npy", "-o", "out.xlsx"])
+    assert (ended.returncode, set(Path().iterdir())) == (128 + signal.SIGTERM, before)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_has_an_example_that_the_command_accepts(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
+    example = re.search(f"Example: lookalike ({command}.*)", run(command, "--help").out)[1]
+    done = run(*shlex.split(example))
+    assert done.code == 0 or "No such file" in done.err
 
 
 def test_a_closed_pipe_is_clean_and_a_search_is_lean():

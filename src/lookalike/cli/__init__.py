@@ -3,6 +3,7 @@
 import atexit
 import gc
 import io
+import signal
 import sys
 from collections.abc import Sequence
 
@@ -26,6 +27,8 @@ def _set_up_process() -> None:
     # exit, would be a quarter of a small search's time.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    # `timeout` and `docker stop` end a run as Ctrl-C does: its drafts and workers are cleared away.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     if isinstance(sys.stdout, io.TextIOWrapper):
         # Data in a pipe is UTF-8 whatever the locale; a terminal shows what it can.
         encoding = sys.stdout.encoding if sys.stdout.isatty() else "utf-8"

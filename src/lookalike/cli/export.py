@@ -41,17 +41,16 @@ def export(
     Example: `lookalike export fraud.model -o fraud.onnx`
     """
     check_output(output, model, example)
-    import numpy as np
-
     import lookalike as la
     from lookalike.export import to_onnx
+    from lookalike.search.files import load_array
 
     start_engine(threads)
     saved = la.load(model) if threshold is None else open_model(model, threshold, threads)
     rows = None
     if example is not None:
         if example.suffix.lower() == ".npy":
-            rows = np.load(example)
+            rows = load_array(example)
         else:
             read = saved.schema.read if hasattr(saved, "schema") else la.read_table
             rows = read(example, **reading)
