@@ -134,3 +134,20 @@ def test_the_nets_export_with_a_dynamic_batch(net, opset):
     run = exported(model, (torch.tensor(X[:3]),), opset)
     for rows in X, X[:1]:
         np.testing.assert_allclose(run(rows)[0], predict(model, rows), atol=1e-5)
+
+
+def test_scales_fitted_on_rows_alone_leave_the_targets_to_train():
+    X = np.random.default_rng(0).normal(size=(300, 2))
+    net, y = TableNet(2, 1, width=16), 2e5 + 1e4 * X[:, 0]
+    with pytest.raises(ValueError, match="classes 0 to 1, or floats"):
+        net.fit_scales(X, y.astype(int))
+    net.fit_scales(X)
+    train(net, X, y, epochs=4)
+    assert np.abs(predict(net, X)[:, 0] - y).mean() < 3e3
+
+
+def test_a_fraction_is_no_category_code():
+    net = TableNet(1, 1, {0: 3})
+    train(net, np.c_[0:60] % 3, np.arange(60) % 3 * 1.5, epochs=1)
+    known, fraction, unseen = predict(net, [[1], [1.5], [7]])
+    assert known != fraction == unseen

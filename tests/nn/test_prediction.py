@@ -35,6 +35,24 @@ def test_logits_get_one_softmax_or_sigmoid_and_no_more():
         np.testing.assert_allclose(found, expit(logits[:, :1] * [-1, 1]), atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    "end",
+    [
+        lambda x: x.softmax(1)[:, 1],
+        lambda x: x.diff().sigmoid_(),
+        lambda x: torch.special.expit(x.diff()).squeeze(),
+    ],
+)
+def test_a_probability_is_known_however_it_was_made(end):
+    model, logits = nn.Module(), np.array([[0.5, 0.1], [-3, 2]])
+    model.forward = end
+    np.testing.assert_allclose(predict_proba(model, logits), softmax(logits, 1))
+
+
+def test_bfloat16_outputs_come_as_float32():
+    assert predict(nn.Linear(4, 1).bfloat16(), blobs()[0]).dtype == np.float32
+
+
 def test_a_tensor_gives_a_tensor():
     found = predict_proba(mlp(), torch.zeros(3, 4, requires_grad=True))
     assert isinstance(found, torch.Tensor)

@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import torch
+from scipy.sparse import csr_array
 from sklearn.metrics import log_loss
 from torch import nn
 
@@ -60,6 +61,7 @@ FORMS = {
     "lists": lambda X, y: (X.tolist(), y.tolist()),
     "float64, reversed strides": lambda X, y: (X[::-1].astype(float)[::-1].copy("F"), y),
     "text labels": lambda X, y: (X, pd.Series(np.array(["fine", "欺诈"])[y])),
+    "one-hot labels": lambda X, y: (X, pd.get_dummies(y)),
     "labels -1 and 1": lambda X, y: (X, 2 * y - 1),
 }
 
@@ -312,6 +314,7 @@ X, Y = blobs(6)
         ((X, X), {}, "4 columns, and the module 2 outputs"),
         ((X, X[:, :2]), {"balanced": True}, "needs classes"),
         ((pl.DataFrame({"城市": list("abcdef")}), Y), {}, "'城市'"),
+        ((csr_array(X), Y), {}, "must be dense"),
         ((X, Y), {"epochs": 0}, "epochs must be at least 1"),
         ((X, Y), {"batch_size": 2.5}, "whole number"),
         ((X, Y), {"learning_rate": -1}, "learning_rate"),

@@ -27,7 +27,7 @@ class ColumnEmbedding(nn.Module):
     A number is scaled by its column's median and quartiles, and mapped through a learned
     piecewise-linear function. That starts as a straight line, and can learn a step at any knot.
     A category adds its level's vector, and its number is how common the level is, which is all
-    that can be learned of a rare one. NaN is a gap, and any code out of range is an unseen level.
+    that can be learned of a rare one. NaN is a gap, and any other value is an unseen level.
     """
 
     def __init__(self, columns: int, size: int, ramps: int, categories: Mapping[int, int]) -> None:
@@ -78,8 +78,8 @@ class ColumnEmbedding(nn.Module):
         if not self.has_categories:
             return values, None
         levels = self.levels.double()
-        known = (values >= 0) & (values < levels)
-        entries = torch.where(known, values, levels).long() + self.first_entry
+        codes = torch.where((values >= 0) & (values < levels), values, levels).long()
+        entries = torch.where(codes.double() == values, codes, self.levels) + self.first_entry
         return torch.where(levels > 0, self.commonness[entries].double(), values), entries
 
     def _ramps(self, scaled: Tensor) -> Tensor:
@@ -88,7 +88,11 @@ class ColumnEmbedding(nn.Module):
     @property
     def settled(self) -> bool:
         """Whether the scales must stay: they were fitted on purpose, or weights rest on them."""
-        return bool(self.fitted or not self.ramp_weight.requires_grad or self.ramp_weight.any())
+        return bool(self.fitted) or self.has_learned
+
+    @property
+    def has_learned(self) -> bool:
+        return bool(not self.ramp_weight.requires_grad or self.ramp_weight.any())
 
     @torch.no_grad()
     def fit(self, rows: Tensor) -> None:

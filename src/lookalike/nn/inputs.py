@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lookalike.search.inputs import is_sparse
+
 CHECKED_ROWS = 4096  # rows looked through at a time for a value that is not finite
 
 
@@ -15,6 +17,8 @@ def as_tensor(values: Any, name: str) -> Tensor:
     """Numbers as a tensor that shares their memory where it can. It must not be written to."""
     if isinstance(values, Tensor):
         return values
+    if is_sparse(values):
+        raise TypeError(f"{name} must be dense; use {name}.toarray()")
     array = _frame_values(values, name) if hasattr(values, "columns") else np.asarray(values)
     if array.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, and it holds {array.dtype}")

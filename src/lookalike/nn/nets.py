@@ -4,13 +4,14 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lookalike.nn.columns import ColumnEmbedding
-from lookalike.nn.inputs import check_count, is_traced
+from lookalike.nn.inputs import as_rows, as_tensor, check_count, is_traced
 
 MOST_RAMPS = 48  # a column
 RAMPS_A_ROW = 2048  # a wide row shares this many among its columns
@@ -64,22 +65,28 @@ class RowNet(nn.Module, ABC):
         return self._padded(lambda batch: self._reach(self._body(self._embed_columns(batch))), rows)
 
     @torch.no_grad()
-    def fit_scales(self, rows: Tensor, targets: Tensor | None = None) -> None:
-        """Fit the scales, once, to rows and to their class numbers or (rows, outputs) values."""
-        if self.columns.settled:
+    def fit_scales(self, rows: Any, targets: Any = None) -> None:
+        """Fit the scales, each once: to rows, and to their class numbers or float values."""
+        if not self.columns.settled:
+            rows = as_rows(rows, "rows")
+            self._check(rows)
+            self.columns.fit(rows)
+            self.columns.fitted.fill_(True)
+        has_output_scale = self.is_regressor or self.output_centre.any()
+        if targets is None or has_output_scale or self.columns.has_learned:
             return
-        self._check(rows)
-        self.columns.fit(rows)
-        self.columns.fitted.fill_(True)
-        if targets is None:
-            return
+        targets = as_tensor(targets, "targets")
         if targets.is_floating_point():
             self.is_regressor.fill_(True)
             self.output_centre.copy_(targets.mean(0))
             self.output_scale.copy_(targets.std(0, correction=0))
-        else:  # start from each class's share: small steps take long to learn how rare one is
-            prior = (targets.bincount(minlength=max(self.out_features, 2)) + 1).log()
-            self.output_centre.copy_((prior - prior[0])[-self.out_features :])
+            return
+        targets, classes = targets.flatten().long(), max(self.out_features, 2)
+        if targets.min() < 0 or targets.max() >= classes:
+            raise ValueError(f"targets must be classes 0 to {classes - 1}, or floats to predict")
+        # Start from each class's share: small steps take long to learn how rare one is.
+        prior = (targets.bincount(minlength=classes) + 1).log()
+        self.output_centre.copy_((prior - prior[0])[-self.out_features :])
 
     def _padded(self, function: Callable[[Tensor], Tensor], rows: Tensor) -> Tensor:
         """Matrix libraries round a ragged last tile differently, so a prediction gets none."""
@@ -96,6 +103,8 @@ class RowNet(nn.Module, ABC):
         return self.columns(rows)
 
     def _check(self, rows: Tensor) -> None:
+        if not isinstance(rows, Tensor):
+            raise TypeError(f"a net takes tensors. For a {type(rows).__name__}, use `predict`")
         if rows.ndim != 2 or rows.shape[1] != self.in_features:
             raise ValueError(
                 f"this net takes (rows, {self.in_features}), and was given {tuple(rows.shape)}"

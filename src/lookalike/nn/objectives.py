@@ -100,7 +100,7 @@ def choose_objective(y: Any, outputs: int, task: str, balanced: bool) -> Objecti
     if task not in TASKS:
         raise ValueError(f"task must be one of {', '.join(TASKS)}, not {task!r}")
     if task == "auto":
-        labels = _array(y)
+        labels = _one_hot_decoded(_array(y))
         binary = labels.dtype.kind not in "iuf" or np.isin(labels, (0, 1)).all()
         one_a_row = labels.size == len(labels)
         task = "classification" if one_a_row and (outputs > 1 or binary) else "regression"
@@ -117,8 +117,14 @@ def _array(y: Any) -> np.ndarray:
     return np.asarray(y)
 
 
+def _one_hot_decoded(labels: np.ndarray) -> np.ndarray:
+    is_matrix = labels.ndim == 2 and labels.shape[1] > 1 and labels.dtype.kind in "biuf"
+    is_one_hot = is_matrix and np.isin(labels, (0, 1)).all() and (labels.sum(1) == 1).all()
+    return labels.argmax(1) if is_one_hot else labels
+
+
 def _labels(y: Any, name: str) -> np.ndarray:
-    labels = _array(y)
+    labels = _one_hot_decoded(_array(y))
     if labels.size != len(labels):
         raise ValueError(f"{name} must hold one label a row, and its shape is {labels.shape}")
     labels = labels.reshape(-1)

@@ -11,12 +11,14 @@ from torch.overrides import TorchFunctionMode
 from lookalike.nn.inputs import as_rows, check_count, device_of, first_non_finite, input_dtype
 from lookalike.nn.weights import Weights, cloned, load_weights, tensors_of
 from lookalike.progress import Progress, track
+from lookalike.search.inputs import as_array
 
 FIRST_BATCH = 16  # rows, which show how much memory a row takes
 # What the largest tensor of a batch may take. On a CPU larger ones are slower, not faster: they
 # leave the cache, and the allocator gets fresh pages for each.
 CPU_BYTES = 4 << 20
 GPU_BYTES = 256 << 20
+_SQUASHING = ("softmax", "special_softmax", "sigmoid", "sigmoid_", "special_expit")
 
 
 def predict_proba(
@@ -65,7 +67,7 @@ def _predict(
     if where := first_non_finite(result, "the result"):
         cause = first_non_finite(rows, "X") or "the module's weights or sums are not finite"
         raise ValueError(f"{where}: {cause}")
-    return result if isinstance(X, Tensor) else result.numpy()
+    return result if isinstance(X, Tensor) else as_array(result, "the result")
 
 
 class Runner:
@@ -139,12 +141,17 @@ class _Watch(TorchFunctionMode):
         for made in result if isinstance(result, tuple) else [result]:
             if type(made) is Tensor and not made.is_sparse and made._base is None:  # not a view
                 self.largest = max(self.largest, made.nbytes)
-        if getattr(func, "__name__", "") in ("softmax", "sigmoid"):
+        if getattr(func, "__name__", "") in _SQUASHING:
             self.squashed = result
         return result
 
     def ended_in_probabilities(self, output: Tensor) -> bool:
-        return self.squashed is not None and self.squashed.data_ptr() == output.data_ptr()
+        """A view counts, such as a softmax's last column."""
+        return self.squashed is not None and _memory(self.squashed) == _memory(output)
+
+
+def _memory(tensor: Tensor) -> int:
+    return tensor.untyped_storage().data_ptr()
 
 
 def _probabilities(logits: Tensor) -> Tensor:
