@@ -6,6 +6,7 @@ import time
 from collections import Counter
 
 import numpy as np
+import pandas as pd
 import polars as pl
 import pytest
 
@@ -63,6 +64,17 @@ def test_files_are_shared_out_evenly_and_freed(client, tmp_path, monkeypatch):
     while any(set(keys) & set(held) for held in client.has_what().values()):
         assert time.monotonic() < deadline
         time.sleep(0.05)
+
+
+def test_a_frames_columns_go_by_name(client):
+    import dask.dataframe as dd
+
+    frame = pd.DataFrame(ROWS, columns=list("abcdef"))
+    expected = la.nearest(ROWS[:9], ROWS)
+    for rows in (frame, dd.from_pandas(frame, 3)):
+        np.testing.assert_equal(ShardedIndex(rows).search(frame.iloc[:9, ::-1]), expected)
+    with pytest.raises(ValueError, match="not in files"):
+        ShardedIndex(frame, columns=["a"])
 
 
 def test_a_saved_index_is_mapped_by_the_workers(client, tmp_path):

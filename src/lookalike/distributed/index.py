@@ -32,10 +32,10 @@ class _Asked(NamedTuple):
 class ShardedIndex:
     """Rows to search exactly on a Dask cluster. The answers have the same bits as `Index`'s.
 
-    `rows` is a Dask array, .npy or Parquet files (a path, a list or a folder, with `columns` as in
-    `Index.build`), or a saved index, which brings its own metric. Every worker must be able to
-    read the files. The rows are cut into `shards`, by default one for each worker or more if they
-    would exceed 1 GB. A shard that is lost with its worker is built again from the source.
+    `rows` is an array or a frame, Dask's too; .npy or Parquet files (a path, a list or a folder,
+    with `columns` as in `Index.build`); or a saved index, which brings its own metric. Every worker
+    must be able to read the files. The rows are cut into `shards`, by default one for each worker
+    or more if they would exceed 1 GB. A shard that is lost with its worker is built again.
     """
 
     def __init__(

@@ -49,10 +49,12 @@ def lay_out(
     homes = cycle([[worker] for worker in workers] or [[]])
     if files.is_files(source):  # the workers may see files that this process does not
         source = result(run(client, _open, absolute(source), columns))
+    elif columns is not None:
+        raise ValueError("`columns` picks those of Parquet files, and these rows are not in files")
     if isinstance(source, _Saved):
         return _of_saved(client, source, options, count or len(workers) or 1, homes)
 
-    options = {"metric": "euclidean"} | options
+    options, names = {"metric": "euclidean"} | options, inputs.column_names(source)
     if not isinstance(source, files.RowFiles):
         source = _as_dask_array(source)
     rows, width = source.shape
@@ -63,7 +65,7 @@ def lay_out(
     count = count or each * -(-rows * width * source.dtype.itemsize // (each * _MOST_SHARD_BYTES))
     numbers = _cut(rows, count)
     futures = [_build(client, source, some, options, next(homes)) for some in numbers]
-    return Layout(options, width, inputs.column_names(source), numbers, futures)
+    return Layout(options, width, names, numbers, futures)
 
 
 def _cut(total: int, count: int) -> list[range]:
@@ -72,6 +74,8 @@ def _cut(total: int, count: int) -> list[range]:
 
 
 def _as_dask_array(rows: Any) -> da.Array:
+    if dask.is_dask_collection(rows) and hasattr(rows, "to_dask_array"):  # a Dask frame
+        rows = rows.to_dask_array()
     if not isinstance(rows, da.Array):
         return da.from_array(inputs.as_rows(rows), chunks=("auto", -1), name=False)
     if rows.ndim != 2:
