@@ -98,6 +98,15 @@ def test_a_large_index_keeps_its_rows_in_a_second_file(tmp_path, monkeypatch):
     assert set(tmp_path.iterdir()) == {path, own}
 
 
+def test_a_renamed_export_keeps_its_data_and_a_private_one_stays_so(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MOST_INLINE_BYTES", 0)
+    index, path = la.Index(ROWS), tmp_path / "index.onnx"
+    kept = la.to_onnx(index, path).path.rename(tmp_path / "last week.onnx")
+    path.touch(0o600)
+    assert la.to_onnx(index, path).data.stat().st_mode == path.stat().st_mode
+    np.testing.assert_array_equal(Running(kept)(ROWS), index.search(ROWS))
+
+
 def test_only_torch_modules_and_nets_need_torch(tmp_path):
     fitted("late").save(tmp_path / "late.model")
     script = (

@@ -4,6 +4,7 @@ import glob
 import json
 import os
 import secrets
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -45,12 +46,13 @@ def write(draft: Draft, kind: str, path: storage.StrPath) -> Exported:
     Each data file has a name of its own, so replacing the graph is the one step that counts.
     """
     graph, target = draft.graph, Path(path).resolve()
-    model, data = _model(draft, kind), None
+    model, data, earlier = _model(draft, kind), None, _data_of(target)
     try:
         with storage.atomic_path(path) as file:
             if sum(array.nbytes for array in graph.constants.values()) > MOST_INLINE_BYTES:
                 data = target.with_name(f"{target.name}.{secrets.token_hex(TOKEN_BYTES)}.data")
                 with data.open("xb") as stream:
+                    shutil.copymode(file, data)  # the rows are as private as the graph
                     _add_constants(model, graph.constants, stream)
                     stream.flush()
                     os.fsync(stream.fileno())
@@ -63,11 +65,17 @@ def write(draft: Draft, kind: str, path: storage.StrPath) -> Exported:
         if data:
             data.unlink(missing_ok=True)
         raise
-    pattern = f"{glob.escape(target.name)}.{'[0-9a-f]' * 2 * TOKEN_BYTES}.data"
-    for earlier in set(target.parent.glob(pattern)) - {data}:
-        earlier.unlink()
+    for replaced in earlier:
+        replaced.unlink(missing_ok=True)
     ports = ({port.name: _type_of(port) for port in side} for side in (graph.inputs, graph.outputs))
     return Exported(Path(path), data, graph.opset, *ports)
+
+
+def _data_of(graph: Path) -> list[Path]:
+    """The data that a graph names. Other such files may belong to graphs since renamed."""
+    pattern = f"{glob.escape(graph.name)}.{'[0-9a-f]' * 2 * TOKEN_BYTES}.data"
+    beside = graph.parent.glob(pattern) if graph.is_file() else ()
+    return [data for data in beside if data.name.encode() in graph.read_bytes()]
 
 
 def _model(draft: Draft, kind: str) -> ModelProto:
