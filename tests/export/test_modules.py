@@ -75,6 +75,23 @@ def test_a_users_own_module(export):
         export(module)
 
 
+def test_a_numpy_example_takes_the_modules_dtype(export):
+    module, rows = torch.nn.Linear(4, 2), rng.normal(size=(5, 4))
+    (output,) = export(module, rows)(rows.astype(np.float32))
+    np.testing.assert_allclose(output, predict(module, rows), 1e-5, 1e-6)
+    with pytest.raises(ValueError, match="4 columns in example, 3 in the net"):
+        export(TableNet(3), rows)
+
+
+def test_nested_outputs_are_flattened(export):
+    class Nested(torch.nn.Module):
+        def forward(self, rows):
+            return {"same": rows + 0, "more": (rows + 1, rows + 2)}
+
+    outputs = export(Nested(), torch.ones(2, 1))(np.float32([[5]]))
+    assert np.ravel(outputs).tolist() == [5, 6, 7]
+
+
 def test_a_module_whose_trace_depends_on_its_example_is_refused(export, tmp_path):
     class Counting(torch.nn.Module):
         def forward(self, rows):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import onnx
 import torch
+from torch.utils._pytree import tree_leaves
 
 from lookalike.export.checking import FLOAT32_SLACK, Draft, Trial, near_ties
 from lookalike.export.columns import Batch
@@ -16,10 +17,11 @@ from lookalike.export.outputs import BATCH, add_outputs
 from lookalike.export.tables import Scorer
 from lookalike.export.vectors import float_type
 from lookalike.nn import MaxSimilarity, NearestToFirst, TopSim, predict
+from lookalike.nn.inputs import input_dtype
 from lookalike.nn.nets import RowNet
 from lookalike.progress import Progress
 from lookalike.search import Index
-from lookalike.search.inputs import as_array
+from lookalike.search.inputs import as_array, as_batch
 from lookalike.tables.codes import Lookup
 
 NEWEST_TORCHSCRIPT_OPSET = 17  # torch's newer exporter, which takes seconds, starts after it
@@ -40,7 +42,7 @@ def module_draft(
     if not isinstance(module, RowNet | TopSim | MaxSimilarity | NearestToFirst):
         if example is None or dtype is not None:
             raise ValueError(f"a {type(module).__name__} needs an `example`, which sets the dtypes")
-        return _other_draft(module, opset, example)
+        return _other_draft(module, opset, [_as_taken(module, x) for x in given])
     usual = DOUBLE if isinstance(module, RowNet) else SINGLE
     given_type = example[0].dtype if example and example[0].dtype in (SINGLE, DOUBLE) else usual
     dtype = given_type if dtype is None else float_type(dtype)
@@ -75,7 +77,8 @@ def _net_draft(net: RowNet, opset: int, example: list | None, dtype: np.dtype) -
     add_outputs(lambda batch: [_through(net, batch)], [rows], _net_rows(net), tails)
     probes = np.array([rng.choice(values, PROBES) for values in _landmarks(net)]).T
     probes[rng.random(probes.shape) < 0.05] = np.nan
-    probes = np.vstack([*(example or ()), probes.astype(dtype)])
+    given = [as_batch(x, "example", net.in_features, "the net") for x in example or ()]
+    probes = np.vstack([*given, probes.astype(dtype)])
     trial = Trial({"X": probes}, [predict(net, probes)], slack=FLOAT32_SLACK)
     return Draft(graph, trial.at_two_sizes())
 
@@ -150,6 +153,15 @@ def _tied_rows(count: int, n: int, width: int, dtype: np.dtype) -> list[np.ndarr
     return [values[:count], np.tile(values[count:], (2, 1))]
 
 
+def _as_taken(module: torch.nn.Module, given: Any) -> np.ndarray:
+    """A tensor's dtype is meant. Other floats become the module's own, as they do in `train`."""
+    array = as_array(given, "example")
+    if torch.is_tensor(given) or array.dtype.kind != "f":
+        return array
+    values = torch.tensor(array)
+    return values.to(input_dtype(module, values)).numpy()
+
+
 def _other_draft(module: torch.nn.Module, opset: int, example: list[np.ndarray]) -> Draft:
     """A module of the user's own. Nothing says that its rows are independent, so it runs whole."""
     model = _traced(module, example, opset)
@@ -171,7 +183,7 @@ def _trial(
 ) -> Trial:
     with torch.no_grad():
         results = module(*map(torch.tensor, arrays))
-    answers = [x.numpy() for x in ([results] if torch.is_tensor(results) else results)]
+    answers = [x.numpy() for x in tree_leaves(results) if torch.is_tensor(x)]
     return Trial(dict(zip(names, arrays, strict=True)), answers, unsure, FLOAT32_SLACK)
 
 
