@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 from scipy import sparse
 from sklearn import neighbors as theirs
+from sklearn import preprocessing as scaling
 from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
 
 from lookalike.neighbors import (
     KNeighborsClassifier,
@@ -129,6 +131,32 @@ def test_a_frames_names_are_recorded(export):
 
 
 @pytest.mark.parametrize(
+    "steps",
+    [
+        [scaling.StandardScaler()],
+        [scaling.StandardScaler(with_mean=False), "passthrough", scaling.RobustScaler()],
+        [scaling.MinMaxScaler((-2, 5), clip=True).set_output(transform="pandas")],
+        [scaling.RobustScaler(with_scaling=False), scaling.MaxAbsScaler()],
+        [],
+    ],
+)
+def test_a_pipeline_of_scalers_takes_raw_rows(export, steps):
+    rows, queries = (pd.DataFrame(x * [1, 7, 0.1] + 50, columns=list("abc")) for x in (X, QUERIES))
+    model = make_pipeline(*steps, KNeighborsClassifier(weights="distance")).fit(rows, LABELS)
+    run = export(model, queries[["c", "a", "b"]])
+    prediction, probabilities, *_ = run(queries.to_numpy())
+    np.testing.assert_array_equal(prediction, model.predict(queries))
+    np.testing.assert_allclose(probabilities, model.predict_proba(queries), 1e-12)
+    assert run.metadata["columns"] == list("abc")
+
+
+def test_a_pipeline_fitted_on_float32_takes_float64(export):
+    model = make_pipeline(scaling.MinMaxScaler(), NearestNeighbors()).fit(X.astype(np.float32))
+    expected = model[-1].kneighbors(model[0].transform(QUERIES))
+    np.testing.assert_allclose(export(model)(QUERIES), expected, 1e-12)
+
+
+@pytest.mark.parametrize(
     ("model", "rows", "error", "message"),
     [
         (KNeighborsClassifier(weights=np.ones_like), X, ValueError, "weights function"),
@@ -137,6 +165,8 @@ def test_a_frames_names_are_recorded(export):
         (KNeighborsClassifier(301), X, ValueError, "n_neighbors = 301"),
         (RadiusNeighborsTransformer(), X, ValueError, "RadiusNeighborsTransformer"),
         (theirs.KNeighborsClassifier(), X, TypeError, "estimator from lookalike.neighbors"),
+        (make_pipeline(theirs.KNeighborsClassifier()), X, TypeError, "ends in sklearn"),
+        (make_pipeline(scaling.Normalizer(), NearestNeighbors()), X, ValueError, "Normalizer"),
         (KNeighborsRegressor(), None, NotFittedError, "not fitted"),
     ],
 )

@@ -50,7 +50,7 @@ def test_every_metric_agrees_with_the_oracle_on_hard_rows(export, metric, p):
 @settings(max_examples=20)
 @given(
     st.sampled_from(KINDS),
-    st.sampled_from(["euclidean", "cosine", "dot", "manhattan"]),
+    st.sampled_from(["euclidean", "cosine", "dot", "manhattan", "chebyshev", "hamming"]),
     st.integers(1, 300),
     st.integers(1, 40),
     st.integers(0, 999),
@@ -86,7 +86,7 @@ def test_cosine_with_eps(export):
     assert_nearest(run(rows[:60]), rows[:60], rows, "cosine", eps=0.1)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot"])
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "dot", "manhattan", "chebyshev"])
 def test_queries_unlike_the_rows(export, metric):
     rows = rng.normal(size=(1500, 4))
     queries = rows[:6] * np.array([0, 1e-310, 1e-30, 1e25, 1e200, 1e305])[:, None]
@@ -97,6 +97,7 @@ def test_queries_unlike_the_rows(export, metric):
 def test_an_index_of_several_parts_keeps_its_row_numbers(export, monkeypatch, metric):
     monkeypatch.setattr(search, "PART_ROWS", 100)
     monkeypatch.setattr(search, "SCORED_CELLS", 64)
+    monkeypatch.setattr(screens, "GAP_CELLS", 256)
     index = la.Index(hard_rows("ties", rng, 400, 3), metric)
     index.add(hard_rows("ties", rng, 50, 3))
     index.remove(np.arange(0, 450, 7))
@@ -138,7 +139,7 @@ def test_embeddings_are_stored_once(tmp_path, metric):
     assert_nearest(run(rows[:5]), rows[:5], rows, metric)
 
 
-@pytest.mark.parametrize("metric", ["euclidean", "dot"])
+@pytest.mark.parametrize("metric", ["euclidean", "dot", "manhattan", "chebyshev"])
 def test_without_its_slack_the_screen_loses_neighbours(export, monkeypatch, metric):
     """So the rows of the tests above do come near the bound."""
     data = hard_rows("far clusters", rng, 1520, 3)
@@ -164,5 +165,5 @@ def test_every_metric_of_the_engine_has_a_formula():
 def test_float32_needs_no_rescue_at_either_end_of_its_range(export):
     rows = rng.normal(size=(400, 70)) * 10.0 ** rng.choice([-44, -20, 0, 37], (400, 1))
     rows = rows.astype(np.float32)
-    for metric in ("euclidean", "cosine", "dot"):
+    for metric in ("euclidean", "cosine", "dot", "manhattan"):
         assert_nearest(export(la.Index(rows, metric))(rows[:20]), rows[:20], rows, metric)

@@ -10,20 +10,34 @@ from sklearn.utils.validation import check_is_fitted
 from lookalike.export.checking import TIE, Draft, near_ties
 from lookalike.export.graph import DOUBLE, INT, Value, joined, where
 from lookalike.export.outputs import label_array, looked_up
+from lookalike.export.scalers import Scalers
 from lookalike.export.search import Search
-from lookalike.export.vectors import Queries, index_draft, neighbour_tails
+from lookalike.export.vectors import Queries, neighbour_tails, search_draft
 from lookalike.export.votes import by_class
-from lookalike.neighbors.base import SearchingNearest
+from lookalike.neighbors.base import Searching, SearchingNearest
 from lookalike.neighbors.classification import Classifying
 from lookalike.neighbors.supervised import Supervised, VotingWithin
 from lookalike.neighbors.voters import ROUNDING
 from lookalike.progress import Progress
 
-INPUT = "X"
+
+def pipeline_draft(pipeline: Any, opset: int, progress: Progress, example: Any = None) -> Draft:
+    *steps, last = (step for _, step in pipeline.steps if step not in (None, "passthrough"))
+    if not isinstance(last, Searching):
+        raise TypeError(
+            "a pipeline must end in an estimator from lookalike.neighbors to be exported, "
+            f"and this one ends in {type(last).__module__}.{type(last).__name__}"
+        )
+    return estimator_draft(last, opset, progress, example, DOUBLE, Scalers(tuple(steps)))
 
 
 def estimator_draft(
-    estimator: Any, opset: int, progress: Progress, example: Any = None, dtype: Any = None
+    estimator: Any,
+    opset: int,
+    progress: Progress,
+    example: Any = None,
+    dtype: Any = None,
+    scalers: Scalers | None = None,
 ) -> Draft:
     check_is_fitted(estimator)
     if estimator.index_ is None:
@@ -32,35 +46,30 @@ def estimator_draft(
         )
     if callable(getattr(estimator, "weights", None)):
         raise ValueError('a weights function cannot be exported: use "uniform" or "distance"')
-    names = getattr(estimator, "feature_names_in_", None)
+    if not isinstance(estimator, Supervised | SearchingNearest):
+        raise ValueError(f"{type(estimator).__name__} cannot be exported: its rows vary in length")
+    first = scalers.steps[0] if scalers and scalers.steps else estimator
+    names = getattr(first, "feature_names_in_", None)
     if names is not None and hasattr(example, "columns"):
         example = example[list(names)]
+    weights = getattr(estimator, "sample_weight_", None)
+    search = Search(estimator.index_, progress, None if weights is None else weights.nonzero()[0])
     if isinstance(estimator, Supervised):
-        draft = _voting_draft(estimator, opset, progress, example, dtype)
-    elif isinstance(estimator, SearchingNearest):
-        draft = index_draft(
-            estimator.index_, opset, progress, example, estimator.n_neighbors, dtype
-        )
+        draft = _voting_draft(estimator, Queries(search, opset, "X", dtype, example, scalers))
     else:
-        raise ValueError(f"{type(estimator).__name__} cannot be exported: its rows vary in length")
+        queries = Queries(search, opset, "queries", dtype, example, scalers)
+        draft = search_draft(queries, estimator.n_neighbors)
     if names is not None:
         draft.metadata["columns"] = list(names)
     return draft
 
 
-def _voting_draft(
-    estimator: Any, opset: int, progress: Progress, example: Any, dtype: Any
-) -> Draft:
-    weights = estimator.sample_weight_
-    counted = None if weights is None else np.flatnonzero(weights)
-    search = Search(estimator.index_.to("cpu"), progress, counted)
-    queries = Queries(search, opset, INPUT, dtype, example)
-    result = (_Classes if isinstance(estimator, Classifying) else _Means)(estimator, search.numbers)
-    queries.probes = _answerable(estimator, queries.probes)
-    answers = result.answers(queries.probes)
-    if isinstance(estimator, VotingWithin):
-        return _within_draft(estimator, queries, result, answers)
-    return _nearest_draft(estimator, queries, result, answers)
+def _voting_draft(estimator: Any, queries: Queries) -> Draft:
+    kind = _Classes if isinstance(estimator, Classifying) else _Means
+    result = kind(estimator, queries.search.numbers)
+    queries.given = queries.given[_answerable(estimator, queries.probes)]
+    make = _within_draft if isinstance(estimator, VotingWithin) else _nearest_draft
+    return make(estimator, queries, result, result.answers(queries.probes))
 
 
 def _nearest_draft(estimator: Any, queries: Queries, result: "_Means", answers: list) -> Draft:
@@ -122,19 +131,19 @@ def _copies(weights: Value, k: int) -> Value:
     return where(before < k * ROUNDING, (before + weights).at_most(k) - before, 0)
 
 
-def _answerable(estimator: Any, probes: np.ndarray) -> np.ndarray:
+def _answerable(estimator: Any, probes: np.ndarray) -> slice | list[int]:
     """A classifier refuses a batch in which some query gets no vote."""
-    with suppress(ValueError):
-        estimator.predict(probes)
-        return probes
-    kept = []
-    for probe in probes:
+
+    def is_answered(some: np.ndarray) -> bool:
         with suppress(ValueError):
-            estimator.predict(probe[None])
-            kept.append(probe)
-    if not kept:
-        estimator.predict(probes)  # for its message
-    return np.array(kept)
+            estimator.predict(some)
+            return True
+        return False
+
+    if is_answered(probes):
+        return slice(None)
+    # If none is, the next prediction says why.
+    return [at for at, probe in enumerate(probes) if is_answered(probe[None])] or slice(None)
 
 
 class _Means:

@@ -20,6 +20,7 @@ OPSET, OLDEST_OPSET = 17, 11
 DRAFTS = {
     "lookalike.search.index.Index": "vectors:index_draft",
     "lookalike.neighbors.base.Searching": "estimators:estimator_draft",
+    "sklearn.pipeline.Pipeline": "estimators:pipeline_draft",
     "lookalike.models.model.TableModel": "tables:model_draft",
     "lookalike.models.table_index.TableIndex": "tables:table_index_draft",
     "lookalike.rules.ruleset.RuleSet": "rules:rules_draft",
@@ -68,6 +69,6 @@ def _drafter(model: Any) -> Callable[..., Draft]:
             return resolve_name(f"lookalike.export.{name}")
     raise TypeError(
         f"{type(model).__module__}.{type(model).__name__} cannot be exported. `to_onnx` takes an "
-        "Index, an estimator from lookalike.neighbors, a table model, a table index, a rule set "
-        "or a torch module."
+        "Index, an estimator from lookalike.neighbors or a pipeline that ends in one, a table "
+        "model, a table index, a rule set or a torch module."
     )

@@ -1,11 +1,11 @@
-"""One float32 matrix product that rules rows out.
+"""Float32 arithmetic that rules rows out: one matrix product, wherever that bounds the metric well.
 
 A screen gives a `bounds` value for each query and row, and turns a distance into a `limit`. A row
 within that distance of the query always has a bound under the limit.
 
-A row's point v and a query's point u are centred and scaled in float64. The stored point is within
-2⁻²⁰‖v‖ of v, and the query's is rounded once. With the rounding of the bias, and of the sum in any
-order, bias − 2u·v is then off by less than γ(‖u‖² + ‖v‖²) for γ = (2·width + 32)·2⁻²⁴.
+For the product, a row's point v and a query's point u are centred and scaled in float64. The stored
+point is within 2⁻²⁰‖v‖ of v, and the query's is rounded once. With the rounding of the bias, and of
+the sum in any order, bias − 2u·v is then off by less than γ(‖u‖² + ‖v‖²), γ = (2·width + 32)·2⁻²⁴.
 """
 
 import math
@@ -24,6 +24,7 @@ TAME = 2.0**100  # under this squared length, no float32 product overflows
 UNDERFLOW = 2.0**-100  # more than all that float32 can flush to zero
 SAMPLED_ROWS = 1000
 SHARED_WIDTH = 64
+GAP_CELLS = 2**16  # queries × rows in one step, which stay in the cache
 FAR_CENTRE = 3  # spreads from the origin; a nearer centre would hardly tighten the bound
 
 
@@ -100,15 +101,56 @@ class DotScreen(DistanceScreen):
         return -self.slack * np.sqrt(squares)
 
 
+class GapScreen:
+    """Manhattan, Chebyshev and Hamming, worked out in float32: no product bounds them well.
+
+    Points are centred and clipped to ±TAME, which widens no gap, and rounded. That moves a gap by
+    2⁻²⁴(|u| + |v|) at most, and |v| ≤ |u| + |u − v|. So with the rounding of the sum, a bound is
+    under (1 + γ)‖u − v‖ + γ‖u‖₁. For Hamming, equal values stay equal, and counts are exact.
+    """
+
+    def __init__(self, rows: np.ndarray, count: int, formula: Formula) -> None:
+        self.metric, self.width = formula.metric, formula.width
+        with np.errstate(all="ignore"):
+            self.centre = _frame(rows.astype(DOUBLE))[0]
+            self.columns = (rows - self.centre).clip(-TAME, TAME).T.astype(SINGLE, order="C")
+        self.start = np.where(np.arange(len(rows)) < count, 0, np.inf).astype(SINGLE)
+
+    def __call__(self, queries: Value) -> Bounds:
+        u = (queries.cast(DOUBLE) - self.centre).at_least(-TAME).at_most(TAME)
+        slack = relative_error(self.width)
+
+        def limit(distances: Value) -> Value:
+            if self.metric == "hamming":  # above the count, even where float32 has no halves
+                return ((distances * self.width + 0.5) * (1 + 2.0**-22)).cast(SINGLE)
+            return (distances + (distances + abs(u).sum(keep=True)) * slack + UNDERFLOW).cast(
+                SINGLE
+            )
+
+        rows = len(self.start)
+        most = max(GAP_CELLS // rows, 1)
+        return Bounds(u.graph.batched(self._bounds, [u.cast(SINGLE)], most, [[rows]])[0], limit)
+
+    def _bounds(self, points: Value) -> list[Value]:
+        """A column at a time: onnxruntime's reductions cost more than all the other steps."""
+        graph, columns = points.graph, points.transposed(1, 0).with_axis(2)
+
+        def step(column: Value, bounds: Value) -> list[Value]:
+            u, v = columns.take(column), graph.constant(self.columns).take(column)
+            gaps = (~u.equals(v)).cast(SINGLE) if self.metric == "hamming" else abs(u - v)
+            return [bounds.at_least(gaps) if self.metric == "chebyshev" else bounds + gaps]
+
+        return graph.fold(graph.constant(self.width, INT), [graph.constant(self.start)], step)
+
+
 def relative_error(width: int) -> float:
     """γ, with its terms of higher order."""
     return math.expm1((2 * width + 32) * 2.0**-24)
 
 
-def screen_for(rows: np.ndarray, count: int, formula: Formula) -> DistanceScreen | None:
-    """None for Hamming, which says nothing of how far apart two rows lie."""
-    if formula.metric == "hamming":
-        return None
+def screen_for(rows: np.ndarray, count: int, formula: Formula) -> DistanceScreen | GapScreen:
+    if formula.metric in ("manhattan", "chebyshev", "hamming"):
+        return GapScreen(rows, count, formula)
     return (DotScreen if formula.metric == "dot" else DistanceScreen)(rows, count, formula)
 
 
@@ -162,5 +204,5 @@ def _reach(distances: Value, formula: Formula) -> Value:
             return (2 * distances + (width + 16) * 2.0**-49).sqrt()
         case "haversine":  # the chord of an arc
             return 2 * (distances.at_most(math.pi) * 0.5).sin() + 2.0**-23
-    p = math.inf if formula.metric == "chebyshev" else formula.p or 2
+    p = formula.p or 2
     return (distances + SMALLEST) * width ** max(1 / 2 - 1 / p, 0)  # Hölder's inequality

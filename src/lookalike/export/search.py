@@ -31,6 +31,7 @@ class Search:
     """Rows of an index, ready to go into a graph. Answers are places in `numbers`."""
 
     def __init__(self, index: Index, progress: Progress, numbers: np.ndarray | None = None) -> None:
+        index = index.to("cpu")  # which also keeps other threads' changes out
         self.index, self.width = index, index.width
         self.numbers = index.row_numbers if numbers is None else numbers
         if not len(self):
@@ -87,10 +88,6 @@ class _Part:
 
     def nearest(self, queries: Value, k: int) -> Sequence[Value]:
         graph, wanted = queries.graph, min(_candidates(k), self.count)
-        if self.screen is None:
-            return graph.batched(
-                lambda query: self._scan(query, self._all(query), k), [queries], 1, [[k], [k]]
-            )
         bounds, limit_of = self.screen(queries)
         least, candidates = self._least(bounds, wanted)
         # Sorted, for ties' sake. Every runtime's TopK takes float32, in which places are exact.
@@ -114,11 +111,8 @@ class _Part:
         return graph.fold(unproven.length, answer, mend)
 
     def within(self, query: Value, radius: float) -> Sequence[Value]:
-        if self.screen is None:
-            places = self._all(query)
-        else:
-            bounds, limit_of = self.screen(query)
-            places = (bounds < limit_of(query.graph.constant(radius, DOUBLE))).true_places()
+        bounds, limit_of = self.screen(query)
+        places = (bounds < limit_of(query.graph.constant(radius, DOUBLE))).true_places()
         distances = self._distances_in_blocks(query, places)
         inside = (distances <= radius).true_places()
         return distances.take(inside).with_axis(0), places.take(inside).with_axis(0)
@@ -138,9 +132,6 @@ class _Part:
         """One query's (1, k) answer among the rows at these ascending places."""
         distances, order = self._distances_in_blocks(query, places).with_axis(0).smallest(k)
         return distances, places.take(order)
-
-    def _all(self, query: Value) -> Value:
-        return counting(query.graph.constant(self.count, INT))
 
     def _distances_in_blocks(self, query: Value, places: Value) -> Value:
         def score(block: Value) -> list[Value]:

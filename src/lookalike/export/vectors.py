@@ -1,7 +1,7 @@
 """Graphs that take a matrix of queries, and the plainest of them: an `Index`."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,29 +12,49 @@ from lookalike.export.search import Search
 from lookalike.progress import Progress
 from lookalike.search import Index, inputs
 
+if TYPE_CHECKING:
+    from lookalike.export.scalers import Scalers
+
 USUAL_K = 10
 PROBES, FEWEST_PROBES = 64, 4  # of each kind
 PROBED_CELLS = 2**28  # of a larger index, fewer probes are tried
 
 
 class Queries:
-    """The input of a search, and values to try it with."""
+    """The input of a search, and values to try it with: as `given`, and scaled as `probes`."""
 
-    def __init__(self, search: Search, opset: int, name: str, dtype: Any, example: Any) -> None:
+    def __init__(
+        self,
+        search: Search,
+        opset: int,
+        name: str,
+        dtype: Any,
+        example: Any,
+        scalers: "Scalers | None" = None,
+    ) -> None:
         self.search, self.name, self.graph = search, name, Graph(opset, [name])
-        self.dtype = search.dtype if dtype is None else float_type(dtype)
+        self.dtype, self.scalers = search.dtype if dtype is None else float_type(dtype), scalers
         self.value = self.graph.input(name, self.dtype, [BATCH, search.width])
-        self.probes = _probes(search, self.dtype)
+        made = _probes(search, self.dtype)
+        self.given = scalers.undone(made) if scalers else made
         if example is not None:
             given = inputs.in_order_of(example, search.index.columns)
             given = inputs.as_batch(given, "example", search.width)
-            self.probes = np.vstack([given.astype(self.dtype), self.probes])
+            self.given = np.vstack([given.astype(self.dtype), self.given])
+
+    @property
+    def probes(self) -> np.ndarray:
+        return self.scalers(self.given) if self.scalers else self.given
 
     def answer(self, function: Callable[[Value], Sequence[Value]], most: int, tails: dict) -> None:
-        add_outputs(lambda batch: function(finite(batch, self.name)), [self.value], most, tails)
+        def on_batch(batch: Value) -> Sequence[Value]:
+            batch = finite(batch, self.name)
+            return function(self.scalers.nodes(batch) if self.scalers else batch)
+
+        add_outputs(on_batch, [self.value], most, tails)
 
     def draft(self, answers: Sequence[np.ndarray], unsure: np.ndarray, **metadata: Any) -> Draft:
-        trial = Trial({self.name: self.probes}, answers, unsure)
+        trial = Trial({self.name: self.given}, answers, unsure)
         return Draft(self.graph, trial.at_two_sizes(), metadata | described(self.search.index))
 
 
@@ -46,14 +66,17 @@ def index_draft(
     k: int | None = None,
     dtype: Any = None,
 ) -> Draft:
-    index = index.to("cpu")  # which also keeps other threads' changes out
     search = Search(index, progress)
+    return search_draft(Queries(search, opset, "queries", dtype, example), k)
+
+
+def search_draft(queries: Queries, k: int | None) -> Draft:
+    search, probes = queries.search, queries.probes
     k = chosen_k(k, search)
-    queries = Queries(search, opset, "queries", dtype, example)
     queries.answer(
         lambda batch: neighbours(search, batch, k), search.batch_rows(k), neighbour_tails(k)
     )
-    return queries.draft(index.search(queries.probes, k), near_ties(index, queries.probes, k), k=k)
+    return queries.draft(search.index.search(probes, k), near_ties(search.index, probes, k), k=k)
 
 
 def finite(queries: Value, name: str) -> Value:
