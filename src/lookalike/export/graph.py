@@ -107,7 +107,7 @@ class Value:
         return self.graph.node("TopK", inputs, [self.dtype, INT], largest=0)
 
     def any(self) -> "Value":
-        """Until 1.32, onnxruntime leaves an empty array unreduced if the axis is negative."""
+        """onnxruntime 1.22 to 1.30 leaves an empty array unreduced if the axis is negative."""
         return self.cast(SINGLE).reshape(-1).sum(0) > 0
 
     def is_finite(self) -> "Value":

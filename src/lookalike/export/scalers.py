@@ -21,7 +21,7 @@ class Scalers:
             if type(step) not in (StandardScaler, RobustScaler, MinMaxScaler, MaxAbsScaler):
                 raise ValueError(
                     f"a pipeline's {type(step).__name__} cannot be exported, only the standard, "
-                    "robust, min-max and max-abs scalers. For a table, export `lookalike.fit`'s."
+                    "robust, min-max and max-abs scalers. For mixed columns, use `lookalike.fit`."
                 )
 
     def nodes(self, rows: Value) -> Value:
