@@ -43,6 +43,21 @@ def test_reasons_name_the_columns_that_matter():
     assert changed["different"].str.contains("收入 1000000000000 vs ").all()
 
 
+def test_reasons_are_the_same_in_pieces(monkeypatch):
+    model = fitted("late")
+    whole = model.explain(NEW, 3), model.results(NEW, explain=3)
+    monkeypatch.setattr("lookalike.models.model.EXPLAINED_CASES", 50)
+    assert model.explain(NEW, 3).equals(whole[0])
+    assert model.results(NEW, explain=3).equals(whole[1])
+
+
+def test_a_time_of_day_is_shown_as_one(tmp_path):
+    times = [f"{hour}:30" for hour in range(24)] * 20
+    la.fit({"时刻": times, "y": ([1] * 6 + [0] * 18) * 20}, "y").save(tmp_path / "model")
+    reasons = la.load(tmp_path / "model").explain({"时刻": ["02:30", "02:31:05"]}, 1)
+    assert reasons["alike"].to_list() == ["时刻 = 02:30", "时刻 02:31:05 ≈ 02:30"]
+
+
 def test_equal_rows_of_a_sorted_table_all_have_a_say():
     table = {
         "kind": ["a"] * 1000 + ["b"] * 1000,

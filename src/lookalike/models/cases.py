@@ -2,13 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import polars as pl
 
 from lookalike.models.backend import Training
-from lookalike.models.reasons import beside, column_importance, compare_columns
+from lookalike.models.reasons import Comparer, beside, column_importance
 from lookalike.search import Index
 from lookalike.storage import Record
 from lookalike.tables import Schema, Target
@@ -25,6 +26,7 @@ Embed = Callable[[pl.DataFrame], np.ndarray]
 class Cases:
     """Training rows, with their coordinates in an index."""
 
+    schema: Schema
     target: Target
     index: Index
     y: np.ndarray
@@ -46,7 +48,9 @@ class Cases:
         features = pl.DataFrame([kept.features[name] for name in importance])
         sizes = np.array(list(importance.values()))
         index = Index(coordinates)
-        return cls(kept.target, index, kept.y, kept.rows, kept.identifiers, features, sizes)
+        return cls(
+            kept.schema, kept.target, index, kept.y, kept.rows, kept.identifiers, features, sizes
+        )
 
     def __len__(self) -> int:
         return len(self.y)
@@ -64,7 +68,6 @@ class Cases:
         """A line for each case `found` for each row."""
         query, rank = np.indices(found.shape).reshape(2, -1)
         found = found.ravel()
-        alike, different = compare_columns(features, query, self.features, found, self.importance)
         lines = pl.DataFrame(
             {
                 "query": query,
@@ -73,11 +76,13 @@ class Cases:
                 "distance": distances.ravel(),
                 "label": self.target.decode(self.y[found]),
                 "weight": weights.ravel(),
-                "alike": alike,
-                "different": different,
             }
-        )
+        ).hstack(self._compare(features, query, found))
         return beside(lines, pl.DataFrame([column[found] for column in self.identifiers]))
+
+    @cached_property
+    def _compare(self) -> Comparer:
+        return Comparer(self.features, self.importance, self.schema)
 
     def to_record(self) -> Record:
         arrays = {"y": self.y, "rows": self.rows, "importance": self.importance}
@@ -101,4 +106,4 @@ class Cases:
         if lengths - {len(y)} or set(features.columns) - set(schema.features):
             raise ValueError("the cases do not fit their columns")
         importance = checked(record.arrays["importance"], features.width)
-        return cls(target, index, y, rows, identifiers, features, importance)
+        return cls(schema, target, index, y, rows, identifiers, features, importance)

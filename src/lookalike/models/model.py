@@ -22,6 +22,7 @@ from lookalike.tables import Schema, Table, Target, require_columns
 from lookalike.tables.labelled import read_truth
 
 BATCH_ROWS = 32_768
+EXPLAINED_ROWS, EXPLAINED_CASES = 4096, 32_768  # at a time
 MOST_PROBABILITY_COLUMNS = 30  # with more classes, `results` gives only the predicted one's
 
 
@@ -80,9 +81,10 @@ class TableModel:
         self, table: Table, k: int = 5, *, progress: Progress = False, **reading: Any
     ) -> pl.DataFrame:
         """Each row's `k` nearest past cases, with the columns in which they are alike or differ."""
-        parts, start = [], 0
+        parts: list[pl.DataFrame] = []
+        start = 0
         for _, rows in self._batches(table, progress, reading):
-            parts.append(self._reasons(rows, k).with_columns(pl.col("query") + start))
+            parts += self._reasons(rows, k, start)
             start += len(rows)
         return pl.concat(parts)
 
@@ -130,7 +132,7 @@ class TableModel:
                 }
             )
             if explain:
-                lines = beside(lines, summarise(self._reasons(rows, explain)))
+                lines = beside(lines, pl.concat(map(summarise, self._reasons(rows, explain))))
             yield beside(lines, pl.DataFrame([batch[name] for name in kept or identifiers]))
             start += len(batch)
 
@@ -221,10 +223,14 @@ class TableModel:
     def _answers(self, features: pl.DataFrame) -> tuple[np.ndarray, np.ndarray]:
         return answers(self.backend, self.decision, features)
 
-    def _reasons(self, features: pl.DataFrame, k: int) -> pl.DataFrame:
+    def _reasons(self, features: pl.DataFrame, k: int, start: int = 0) -> Iterator[pl.DataFrame]:
+        """In pieces, since every case shown is compared in every column. There is at least one."""
         if operator.index(k) < 1:
             raise ValueError(f"the number of cases to show must be at least 1, not {k}")
-        return self.backend.explain(features, k)
+        step = max(min(EXPLAINED_ROWS, EXPLAINED_CASES // k), 1)
+        for first in range(0, len(features) or 1, step):
+            lines = self.backend.explain(features.slice(first, step), k)
+            yield lines.with_columns(pl.col("query") + start + first)
 
     def _probability_columns(self, scores: np.ndarray, decided: np.ndarray) -> dict[str, Any]:
         classes = self.target.classes

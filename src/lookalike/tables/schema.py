@@ -10,14 +10,16 @@ import polars as pl
 
 from lookalike.storage import StrPath
 from lookalike.tables.cells import without
+from lookalike.tables.dates import DATETIME, time_format
 from lookalike.tables.frames import Table, as_frame
 from lookalike.tables.kinds import infer_kind, warn_of_stand_ins
 from lookalike.tables.names import as_names, match_columns, require_columns, warn_of_twins
 from lookalike.tables.options import KINDS, ReadOptions, check_kinds, gap_spellings
 from lookalike.tables.reading import read_batches
-from lookalike.tables.values import as_kind, as_text
+from lookalike.tables.values import as_kind, as_text, is_text
 
 MOST_TYPED_LEVELS = 1_000  # a category with more is not typed by hand
+GAP_SPELLINGS = 100  # more than any column of numbers has
 
 _NUMERAL = re.compile(r"0*(0|[1-9][0-9]*)(?:\.0+)?|(?i:true|false)")
 
@@ -47,6 +49,7 @@ class Schema:
     # Categories of numerals, each with its levels that have leading zeros. Programs pass one
     # such level on as 007, 7 and 7.0, or as TRUE and true, and all must find it.
     numerals: dict[str, list[str]] = field(default_factory=dict)
+    clocks: tuple[str, ...] = ()  # numbers that are times of day, which are parsed as seconds
 
     def __post_init__(self) -> None:
         check_kinds(self.kinds)
@@ -77,7 +80,8 @@ class Schema:
                     numerals[column.name] = padded
                 elif len(levels) <= MOST_TYPED_LEVELS:
                     warn_of_twins(column.name, levels)
-        return cls(found, tuple(options.gaps), numerals)
+        clocks = [c.name for c in columns if found[c.name] == "number" and _holds_times(c)]
+        return cls(found, tuple(options.gaps), numerals, tuple(clocks))
 
     @property
     def features(self) -> list[str]:
@@ -126,9 +130,20 @@ class Schema:
             ]
         )
 
+    def as_shown(self, parsed: pl.Series) -> pl.Series:
+        """A parsed column for people to read: a time of day is one again."""
+        if parsed.name not in self.clocks:
+            return parsed
+        return (parsed * 1e6).round().cast(pl.Int64, strict=False).cast(DATETIME).dt.time()
+
     def to_json(self) -> dict[str, Any]:
         numerals = {name: levels for name, levels in self.numerals.items() if name in self.kinds}
-        return {"kinds": dict(self.kinds), "gaps": list(self.gaps), "numerals": numerals}
+        return {
+            "kinds": dict(self.kinds),
+            "gaps": list(self.gaps),
+            "numerals": numerals,
+            "clocks": [name for name in self.clocks if name in self.kinds],
+        }
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Self:
@@ -136,7 +151,8 @@ class Schema:
         numerals = {name: list(map(str, levels)) for name, levels in stored["numerals"].items()}
         if any(kinds.get(name) != "category" for name in numerals):
             raise ValueError("a column with stored levels is not a category")
-        return cls(kinds, gap_spellings(stored["gaps"]), numerals)
+        clocks = tuple(name for name in stored.get("clocks", ()) if kinds.get(name) == "number")
+        return cls(kinds, gap_spellings(stored["gaps"]), numerals, clocks)
 
     def __str__(self) -> str:
         titles = dict(
@@ -158,6 +174,14 @@ class Schema:
     def _options(self, also: Mapping[str, str] | None, options: dict[str, Any]) -> dict[str, Any]:
         kinds = {**(options.get("kinds") or {}), **self.kinds, **(also or {})}
         return {**options, "kinds": kinds, "other_kind": "identifier", "gaps": self._gaps(options)}
+
+
+def _holds_times(numbers: pl.Series) -> bool:
+    """One time among text that is read as numbers proves that all of it is times."""
+    if not is_text(numbers):
+        return numbers.dtype == pl.Time
+    values = as_text(numbers.unique()).drop_nulls()
+    return any(map(time_format, values.head(GAP_SPELLINGS + 1)))
 
 
 def _some(names: list[str], most: int = 40) -> str:

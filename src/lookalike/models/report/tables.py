@@ -56,7 +56,7 @@ def columns(training: Training, leaking: set[str]) -> Element:
     every = {column.name: column for column in (*training.features, *training.identifiers)}
     rows = []
     for name, kind in training.schema.kinds.items():
-        column = every[name]
+        column = training.schema.as_shown(every[name])
         cells: list[Content] = [
             [tag("b", name), tag("span", "leak?", class_="chip leak") if name in leaking else None],
             tag("span", kind, class_=f"chip {kind}"),
@@ -103,7 +103,9 @@ def case(training: Training, top: TopCases, number: int) -> Element:
     found = top.lookalikes.filter(pl.col("query") == number)
     places = np.searchsorted(training.rows, found["row"].to_numpy())
     shown = training.identifiers.get_columns()[:SHOWN_IDENTIFIERS]
-    shown += [training.features[name] for name in top.columns[:SHOWN_COLUMNS]]
+    shown += [
+        training.schema.as_shown(training.features[name]) for name in top.columns[:SHOWN_COLUMNS]
+    ]
 
     def label(of: int) -> Element:
         positive = target.positive is not None and training.y[of] == target.positive_code
