@@ -3,7 +3,7 @@
 import operator
 import sqlite3
 from contextlib import closing
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, time, timedelta
 
 import duckdb
 import polars as pl
@@ -21,6 +21,10 @@ def _passes(condition, value):
         text = str(value).lower() if isinstance(value, bool) else str(value)
         text = text.removesuffix(".0") if isinstance(value, float) else text
         return (text in condition.value) == (condition.op == "in")
+    if isinstance(value, time):
+        value = datetime.combine(date.min, value) - datetime.min
+    if isinstance(value, timedelta):
+        value = value.total_seconds()
     if isinstance(value, date):
         value = datetime.fromisoformat(value.isoformat()).replace(tzinfo=UTC).timestamp()
     return _COMPARE[condition.op](value, condition.value)
@@ -46,7 +50,7 @@ def in_sqlite(expression, frame):
         return "NUMERIC" if dtype.is_numeric() or dtype == pl.Boolean else "TEXT"
 
     columns = ", ".join(f"{_quoted(name)} {declared(t)}" for name, t in frame.schema.items())
-    rows = [[str(v) if isinstance(v, date) else v for v in row] for row in frame.iter_rows()]
+    rows = [[str(v) if isinstance(v, date | time) else v for v in row] for row in frame.iter_rows()]
     with closing(sqlite3.connect(":memory:")) as database:
         database.execute(f"CREATE TABLE t ({columns})")
         database.executemany(f"INSERT INTO t VALUES ({', '.join('?' * frame.width)})", rows)

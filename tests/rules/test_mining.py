@@ -97,6 +97,35 @@ def test_a_rule_on_a_fixed_date_is_warned_of():
         la.mine_rules({"day": days, "y": [0] * 70 + [1] * 30}, "y")
 
 
+def test_the_day_of_a_payment_is_left_out_and_a_birth_date_is_not():
+    rng = np.random.default_rng(0)
+    paid, born = rng.integers(100, size=1000), rng.integers(20_000, size=1000)
+    days = {"paid": np.datetime64("2024-01-01") + paid, "born": np.datetime64("1950-01-01") + born}
+    frame = pl.DataFrame({**days, "y": (paid >= 91) | (born >= 18_262)})
+    with pytest.warns(UserWarning, match="compare 'born' with a fixed date"):
+        assert list(map(str, la.mine_rules(frame, "y"))) == ["born >= 2000-01-01"]
+    assert "paid >= 2024-04-01" in map(str, la.mine_rules(frame, "y", fixed_dates=True))
+
+
+def test_a_time_of_day_stays_one_in_every_form():
+    seconds = np.random.default_rng(0).integers(86_400, size=1500)
+    night = (seconds >= 22.5 * 3600) | (seconds < 5 * 3600)
+    frame = pl.DataFrame({"时刻": pl.Series(seconds * 10**9).cast(pl.Time), "y": night})
+    rules = la.mine_rules(frame, "y")
+    assert sorted(map(str, rules)) == ["时刻 < 05:00", "时刻 >= 22:30"]
+    assert assert_same_everywhere(type(rules).from_json(rules.to_json()), frame) == night.tolist()
+    assert la.mine_rules(frame.cast({"时刻": pl.String}), "y").rules == rules.rules
+
+
+def test_a_duration_is_in_seconds_in_polars_and_sql():
+    seconds = np.arange(600)
+    frame = pl.DataFrame({"wait": (seconds * 1000).astype("m8[ms]"), "y": seconds > 500})
+    rules = la.mine_rules(frame, "y", holdout=0)
+    assert list(map(str, rules)) == ["wait > 500"]
+    assert frame.select(rules.to_polars()).to_series().to_list() == frame["y"].to_list()
+    assert in_duckdb(rules.to_sql(), frame) == frame["y"].to_list()
+
+
 def test_an_unreachable_precision_gives_no_rule():
     frame = pl.DataFrame({"x": [1, 2] * 200, "y": [0, 0, 0, 1] * 100})
     rules = la.mine_rules(frame, "y", min_precision=0.9)
@@ -118,6 +147,13 @@ def test_scores_come_from_rows_that_were_not_searched():
     assert honest.tally.totals.sum() in (499, 500)
     assert honest.score.precision_low < 0.1 < flattered.score.precision_low
     assert "1,000 rows they came from" in str(flattered)
+
+
+def test_a_held_out_row_has_no_copy_among_those_searched():
+    rng = np.random.default_rng(0)
+    frame = pl.from_numpy(rng.normal(size=(300, 3))).with_columns(y=pl.int_range(300) < 54)
+    totals = la.mine_rules(pl.concat([frame] * 7), "y", max_rules=1).tally.totals
+    assert totals.tolist() == [7 * (246 // 5), 7 * (54 // 5)]
 
 
 def test_the_same_seed_gives_the_same_rules_from_any_container(blurred, tmp_path):
@@ -145,7 +181,7 @@ def test_every_kind_of_column_gives_the_same_rows_everywhere(seed):
     ranks = [c.fill_null(c.drop_nulls()[seed]).rank().to_numpy() / rows for c in columns]
     y = sum(rank > 0.7 for rank in ranks) + (ranks[seed] > 0.5) * 3 >= 5
     kinds = {HOSTILE[5]: "category"}
-    rules = la.mine_rules(frame.with_columns(y=y), "y", max_rules=8, kinds=kinds)
+    rules = la.mine_rules(frame.with_columns(y=y), "y", max_rules=8, kinds=kinds, fixed_dates=True)
     assert HOSTILE[seed] in rules.schema.kinds
     assert any(assert_same_everywhere(rules, frame))
 

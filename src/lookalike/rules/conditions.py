@@ -9,13 +9,16 @@ from typing import Any, Self, TypeVar
 
 import polars as pl
 
+from lookalike.tables import Schema
 from lookalike.tables.target import Label
 
+DAY = 86_400  # seconds
 COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 OPPOSITES = {"<": ">=", "<=": ">", "in": "not in", "missing": "present"}
 OPPOSITES |= {after: before for before, after in OPPOSITES.items()}
 OPERATORS = {
     "number": (*COMPARISONS, "missing", "present"),
+    "time": (*COMPARISONS, "missing", "present"),
     "date": ("<", ">=", "missing", "present"),  # these alone ignore fractions of a second
     "category": ("in", "not in", "missing", "present"),
 }
@@ -27,13 +30,19 @@ def moment(seconds: float) -> datetime:
     return datetime(1970, 1, 1) + timedelta(seconds=seconds)
 
 
+def condition_kinds(schema: Schema) -> dict[str, str]:
+    """The kind of each column's conditions: its own, but "time" for a time of day."""
+    return {name: "time" if name in schema.clocks else kind for name, kind in schema.kinds.items()}
+
+
 @dataclass(frozen=True)
 class Condition:
     """A test of one column.
 
-    `value` is a float for a number, whole seconds since 1970 for a date, a tuple of levels for
-    a category, and None for "missing" and "present". A gap passes "missing", and a comparison
-    or a set only if `or_missing` is set. `shown` is a shorter form, for people to read.
+    `value` is a float for a number, seconds since midnight for a time, whole seconds since 1970
+    for a date, a tuple of levels for a category, and None for "missing" and "present". A gap
+    passes "missing", and a comparison or a set only if `or_missing` is set. `shown` is a shorter
+    form, for people to read.
     """
 
     column: str
@@ -48,6 +57,7 @@ class Condition:
             raise ValueError(f"{self.op!r} is no test of a {self.kind}")
         if self.op in COMPARISONS:
             valid = isinstance(self.value, int | float) and math.isfinite(self.value)
+            valid = valid and (self.kind != "time" or 0 <= self.value < DAY)
         elif self.op in ("in", "not in"):
             valid = isinstance(self.value, tuple) and set(map(type, self.value)) == {str}
         else:

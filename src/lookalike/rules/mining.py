@@ -1,5 +1,6 @@
 """Rules straight from a table."""
 
+import logging
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -11,13 +12,15 @@ import polars as pl
 
 from lookalike.progress import Progress, track
 from lookalike.rules.binning import Binning
-from lookalike.rules.conditions import COMPARISONS, Condition, Rule
+from lookalike.rules.conditions import COMPARISONS, Condition, Rule, condition_kinds
 from lookalike.rules.goals import BestF1, Goal, RecallAtPrecision
 from lookalike.rules.ruleset import RuleSet, passing
 from lookalike.rules.search import Rows, Search, in_order, size
 from lookalike.rules.sources import find_sources
 from lookalike.rules.tidying import Tidier
 from lookalike.tables import Schema, Table, Target
+from lookalike.tables.copies import copy_groups
+from lookalike.tables.event_times import event_times
 from lookalike.tables.labelled import LabelledTable
 from lookalike.tables.names import listed
 from lookalike.tables.target import Label
@@ -38,6 +41,8 @@ FEWEST_SHAKES = 3
 PRICE_ROWS, PRICE_NOISE = 0.7, 0.1
 PRICE_RANGE = 0.0005, 0.03  # of F1: always a visible gain, and never out of a tiny table's reach
 
+log = logging.getLogger(__name__)
+
 
 def mine_rules(
     table: Table,
@@ -48,6 +53,7 @@ def mine_rules(
     *,
     min_precision: float | None = None,
     every_class: bool = False,
+    fixed_dates: bool = False,
     ignore: str | Iterable[str] = (),
     kinds: Mapping[str, str] | None = None,
     holdout: float = HOLDOUT,
@@ -60,9 +66,10 @@ def mine_rules(
     The set aims at the best F1 or, given `min_precision`, at the most recall at that precision.
     `every_class` finds up to `max_rules` rules for each class. The share `holdout` of the rows
     is kept out of the search, and the scores come from it, unless it would hold under five
-    rows of the class. `reading` are the options of `read_table`.
+    rows of the class. The date on which a row happened is used only with `fixed_dates`, since
+    such a rule fires for all later rows or for none. `reading` are the options of `read_table`.
     """
-    miner = Miner(max_rules, max_conditions, min_precision, seed)
+    miner = Miner(max_rules, max_conditions, min_precision, seed, fixed_dates)
     if every_class and positive is not None:
         raise ValueError("give either a positive class or every_class, not both")
     labelled = read_classes(table, target, positive, ignore, kinds, progress=progress, **reading)
@@ -113,6 +120,7 @@ class Miner:
     max_conditions: int = 3
     min_precision: float | None = None
     seed: int = 0
+    fixed_dates: bool = False
 
     def __post_init__(self) -> None:
         for name, most in (("max_rules", MAX_RULES), ("max_conditions", MAX_CONDITIONS)):
@@ -129,12 +137,15 @@ class Miner:
         if not 0 <= holdout < 1:
             raise ValueError(f"holdout is a share of the rows from 0 to below 1, not {holdout}")
         frame, schema, target, parsed, codes, _ = table
-        counts = np.bincount(codes)
+        groups = copy_groups(parsed, target, codes) if parsed.width else None
+        originals = codes if groups is None else codes[np.unique(groups, return_index=True)[1]]
+        counts = np.bincount(originals, minlength=len(target.classes))
         sought = counts.max() if target.positive is None else counts[target.positive_code]
         held_out = bool(sought * holdout >= FEWEST_HELD_OUT)
         mined = scored = parsed, codes
         if held_out and parsed.width:
-            apart = _stratified(codes, holdout, np.random.default_rng(self.seed))
+            apart = _stratified(originals, holdout, np.random.default_rng(self.seed))
+            apart = apart if groups is None else apart[groups]
             mined, scored = ((parsed.filter(rows), codes[rows]) for rows in (~apart, apart))
         rules = self.rules(*mined, schema, target, progress)
         found = RuleSet.measure(rules, schema, target, *scored, held_out)
@@ -151,6 +162,8 @@ class Miner:
         """Rules for the positive class or, without one, for each class. The surest come first."""
         if not parsed.width:
             raise ValueError("the table has no column to make rules of, besides identifiers")
+        if not self.fixed_dates:
+            parsed = _timeless(parsed)
         sought = (
             np.unique(codes).tolist() if target.positive_code is None else [target.positive_code]
         )
@@ -163,7 +176,8 @@ class Miner:
         rules = [rule for _, rule in sorted(found, key=lambda pair: -pair[0])]
         if len(sought) > 1:
             rules = list(_deciding(rules, parsed, codes, target))
-        _warn_of_dates(rules)
+        if not self.fixed_dates:
+            _warn_of_dates(rules)
         return rules
 
     def _mine(
@@ -180,7 +194,7 @@ class Miner:
             advance(shakes)
             return []
         sample, labels, weights = _sample(parsed, positive, SEARCH_CELLS, rng)
-        binning = Binning(sample, schema.kinds, labels)
+        binning = Binning(sample, condition_kinds(schema), labels)
         rows = Rows(binning.codes(sample), labels, weights)
 
         # The price depends on how well rules can do here, which one quick try tells.
@@ -216,6 +230,15 @@ def _deciding(
         if left[target.classes.index(rule.label)] == left.max() > 0:
             free &= ~passes
             yield rule
+
+
+def _timeless(parsed: pl.DataFrame) -> pl.DataFrame:
+    """Without the dates on which the rows happened, unless there is nothing else."""
+    names = event_times(parsed)
+    if len(names) in (0, parsed.width):
+        return parsed
+    log.info("The rules do not compare %s with a fixed date: new rows lie past it.", listed(names))
+    return pl.DataFrame([column for column in parsed if column.name not in names])
 
 
 def _warn_of_dates(rules: list[Rule]) -> None:

@@ -10,7 +10,7 @@ import polars as pl
 
 from lookalike import storage
 from lookalike.rules import listing
-from lookalike.rules.conditions import Condition, Rule
+from lookalike.rules.conditions import Condition, Rule, condition_kinds
 from lookalike.rules.markup import serialise
 from lookalike.rules.scores import Score, Tally
 from lookalike.rules.sources import Source
@@ -136,7 +136,7 @@ class RuleSet:
         """An expression for `matches` or, with `labels`, for the first firing rule's class."""
         columns = {
             name: self.sources.get(name, Source()).parsed(name, kind)
-            for name, kind in self.schema.kinds.items()
+            for name, kind in condition_kinds(self.schema).items()
         }
         tests = [rule.test(columns) for rule in self]
         if not labels:
@@ -193,8 +193,9 @@ class RuleSet:
             Rule(tuple(map(Condition.from_json, rule["conditions"])), rule["class"])
             for rule in meta["rules"]
         )
+        kinds = condition_kinds(schema)
         for rule in rules:
-            known = all(schema.kinds.get(c.column) == c.kind for c in rule.conditions)
+            known = all(kinds.get(c.column) == c.kind for c in rule.conditions)
             if not known or rule.label not in target.classes:
                 raise ValueError("a rule names an unknown column or class")
         tally = Tally.from_json(meta["tally"], len(rules), len(target.classes))

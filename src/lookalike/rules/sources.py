@@ -14,6 +14,8 @@ from lookalike.rules.conditions import Rule
 from lookalike.tables import Schema
 from lookalike.tables.target import Label
 
+HELD: dict[Any, str] = {pl.Boolean: "boolean", pl.Duration: "duration"}
+
 
 @dataclass(frozen=True)
 class Source:
@@ -21,12 +23,12 @@ class Source:
 
     gaps: tuple[Label, ...] = ()
     levels: tuple[tuple[Label, str], ...] = ()
-    held: str = ""  # "float" or "boolean", where the column's kind would not make one think so
+    held: str = ""  # "float", "boolean" or "duration", where the column's kind does not say so
 
     @classmethod
     def of(cls, column: pl.Series, schema: Schema, levels: set[str]) -> Self:
         """`levels` are those that the rules list."""
-        kind, held = schema.kinds[column.name], "boolean" if column.dtype == pl.Boolean else ""
+        kind, held = schema.kinds[column.name], HELD.get(column.dtype.base_type(), "")
         if kind != "category":
             numbers = pl.Series(schema.gaps, dtype=pl.String).cast(pl.Float64, strict=False)
             gaps = numbers.filter(numbers.is_finite()) if kind == "number" else ()
@@ -35,7 +37,7 @@ class Source:
         parsed = replace(schema, kinds={column.name: kind}).parse(values.to_frame()).to_series()
         if values.dtype.is_float():
             values, held = values.cast(pl.Float64), "float"
-        elif not held and not values.dtype.is_integer():
+        elif held != "boolean" and not values.dtype.is_integer():
             values = values.cast(pl.String)
         listed = parsed.is_in(levels).fill_null(False)
         pairs = tuple(zip(values.filter(listed), parsed.filter(listed), strict=True))
@@ -54,6 +56,8 @@ class Source:
         column = pl.col(f"^{pl.escape_regex(name)}$" if pattern else name).alias("value")
         if kind == "date":
             return column.cast(pl.Datetime("us"))
+        if kind == "time" or (kind == "number" and self.held == "duration"):
+            return column.cast(pl.Duration("us")).to_physical() / 1e6
         if kind == "number":
             return column.cast(pl.Float64).fill_nan(None).replace(dict.fromkeys(self.gaps))
         changes = {**dict(self.levels), **dict.fromkeys(self.gaps)}

@@ -49,6 +49,12 @@ class Sql:
         number, source = condition.kind == "number", self._source(condition)
         if number and source.held == "boolean" and self.dialect != "mysql":
             return f"CAST({column} AS INTEGER)"
+        if number and source.held == "duration":
+            return (
+                f"TIME_TO_SEC({column})"
+                if self.dialect == "mysql"
+                else f"EXTRACT(EPOCH FROM {column})"
+            )
         if self.dialect == "duckdb" and (number or source.held == "float"):
             column = f"NULLIF(CAST({column} AS DOUBLE), 'NaN')"  # there, NaN is above every number
         for gap in source.gaps:
@@ -62,6 +68,8 @@ class Sql:
         if condition.kind == "date":
             # SQLite compares dates as text, where a bare day sorts before its own midnight.
             return self.literal(moment(condition.value).isoformat(" ").removesuffix(" 00:00:00"))
+        if condition.kind == "time":
+            return self.literal(moment(condition.value).time().isoformat())
         if condition.op in COMPARISONS:
             return self.literal(float(condition.value))
         levels = self._source(condition).spellings(condition.value)

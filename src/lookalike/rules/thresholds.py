@@ -22,7 +22,7 @@ def split_between(
     column: str, kind: str, low: float, high: float, or_missing: bool = False
 ) -> Condition:
     """The shortest condition that values up to `low` pass, and values from `high` fail."""
-    if kind == "date":
+    if kind == "date" or (kind == "time" and int(low) < int(high)):
         return Condition(column, kind, "<", _roundest_moment(int(low), int(high)), or_missing)
     threshold = shortest_number(low, high)
     return Condition(column, kind, "<" if threshold == high else "<=", threshold, or_missing)

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import polars as pl
 
-from lookalike.rules.conditions import Condition
+from lookalike.rules.conditions import Condition, condition_kinds
 from lookalike.rules.ruleset import is_unnamed
 from lookalike.rules.thresholds import ordered_values, split_between
 from lookalike.tables import Schema, Table, Target, as_frame, require_columns
@@ -32,6 +32,10 @@ class Sample:
     coded: np.ndarray
     target: Target
     labels: np.ndarray  # class codes, or quantities
+
+    @cached_property
+    def kinds(self) -> dict[str, str]:
+        return condition_kinds(self.schema)
 
     @cached_property
     def ordered(self) -> dict[str, np.ndarray]:
@@ -196,7 +200,7 @@ class Tree:
     def shown(self, node: int) -> tuple[Condition, Condition]:
         """The shortest conditions that part the node's rows as the tree does."""
         column, sides = self.column(node), [self.rows(child) for child in self.children(node)]
-        name, kind = column.name, self.sample.schema.kinds[column.name]
+        name, kind = column.name, self.sample.kinds[column.name]
         left: Any
         right: Any
         if kind == "category":

@@ -30,7 +30,9 @@ def quoted(text: object, mark: str = '"') -> str:
 
 
 def value_text(value: float, kind: str = "number") -> str:
-    """A number or a date in full, with no needless digits."""
+    """A number, a time or a date in full, with no needless digits."""
+    if kind == "time":
+        return moment(value).time().isoformat().removesuffix(":00")
     if kind == "date":
         return moment(value).isoformat(" ", "seconds").removesuffix(":00").removesuffix(" 00:00")
     return format(float(value), "," if abs(value) >= 1e5 else "").removesuffix(".0")

@@ -87,8 +87,8 @@ class Axis:
 
 
 def _end_text(value: float, kind: str) -> str:
-    if kind == "date":
-        return value_text(value, kind)[:10]
+    if kind in ("date", "time"):
+        return value_text(value, kind)[: 10 if kind == "date" else 5]
     return f"{figure(value / 1e6)}M" if 1e6 <= abs(value) < 1e12 else figure(value)
 
 
