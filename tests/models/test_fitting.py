@@ -47,6 +47,14 @@ def test_groups_are_held_out_whole_and_teach_nothing():
     assert "groups of customer" in str(honest)
 
 
+def test_oversampled_rows_do_not_flatter_the_score():
+    rng = np.random.default_rng(0)
+    noise = pl.from_numpy(rng.normal(size=(2000, 4))).with_columns(y=rng.random(2000) < 0.1)
+    fitted = la.fit(pl.concat([noise, *[noise.filter("y")] * 5]), "y")
+    assert fitted.held_out["roc_auc"] < 0.62
+    assert "each with its copies" in str(fitted)
+
+
 def test_rows_without_a_group_are_each_their_own():
     table = LOANS[:6].with_columns(g=pl.Series(["b", None, "a", None, "b", "a"]))
     assert prepare(table, "late", group="g")[0].groups.tolist() == [1, 2, 0, 3, 1, 0]

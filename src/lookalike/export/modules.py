@@ -12,7 +12,7 @@ from torch.utils._pytree import tree_leaves
 
 from lookalike.export.checking import FLOAT32_SLACK, Draft, Trial, near_ties
 from lookalike.export.columns import Batch
-from lookalike.export.graph import DOUBLE, SINGLE, Graph, Value, joined, shape_of, softmax
+from lookalike.export.graph import DOUBLE, SINGLE, Graph, Value, joined, shape_of, softmax, where
 from lookalike.export.outputs import BATCH, add_outputs
 from lookalike.export.tables import Scorer
 from lookalike.export.vectors import float_type
@@ -57,13 +57,15 @@ def net_scorer(backend: Any, opset: int, progress: Progress) -> Scorer:
     net, parts = backend.net, backend.inputs.parts
     landmarks = _landmarks(net)
 
+    def column(batch: Batch, part: Any, seen: np.ndarray) -> Value:
+        if isinstance(part, Lookup):
+            return batch.looked_up(part)
+        jump = part.jump
+        values = batch.quantity(part.column, part.period, [*seen, *(jump or ())])
+        return (where(values > jump.last, jump.calm, values) if jump else values).with_axis(1)
+
     def nodes(batch: Batch) -> list[Value]:
-        matrix = [
-            batch.looked_up(part)
-            if isinstance(part, Lookup)
-            else batch.quantity(part.column, part.period, values).with_axis(1)
-            for part, values in zip(parts, landmarks, strict=True)
-        ]
+        matrix = [column(batch, *pair) for pair in zip(parts, landmarks, strict=True)]
         outputs = _through(net, joined(matrix, 1))
         return [outputs.reshape(-1) if backend.cases.target.is_regression else softmax(outputs)]
 

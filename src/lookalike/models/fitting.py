@@ -15,6 +15,7 @@ from lookalike.models.backend import Backend, Training, backend_named
 from lookalike.models.decision import Decision
 from lookalike.models.drift import settled_levels
 from lookalike.models.evaluation import Evaluation
+from lookalike.models.last_days import warn_of_jumps
 from lookalike.models.leaks import warn_of_leaks
 from lookalike.models.model import TableModel, answers
 from lookalike.models.splits import enough_folds, held_out_rows, other_rows
@@ -22,6 +23,7 @@ from lookalike.progress import Progress, track
 from lookalike.search import get_threads
 from lookalike.tables import Table, require_columns
 from lookalike.tables.columns import typed
+from lookalike.tables.copies import copy_groups
 from lookalike.tables.encoding import require_features
 from lookalike.tables.labelled import LabelledTable
 from lookalike.tables.names import listed
@@ -84,6 +86,8 @@ def fit(
     )
     folds = enough_folds(training, folds) if method.quick else folds[:1]
     leaks = warn_of_leaks(training, seed)
+    if not method.decides:
+        warn_of_jumps(training)
 
     run = _fit_side_by_side if method.quick else _fit_in_turn
     backend, trials = run(method, training, folds, progress, {"seed": seed, **options})
@@ -142,12 +146,14 @@ def prepare(
         y,
         rows,
         pl.DataFrame([frame[name] for name in schema.of_kind("identifier")]),
-        None if group is None else _groups(frame[group]),
+        copy_groups(features, described, y) if group is None else _groups(frame[group]),
     )
     if time is not None:
         times = _times(frame, time, reading.get("day_first"))
         return training, held_out_rows(training, times), f", the latest by {time}"
-    which = "" if group is None else f", in whole groups of {group}"
+    which = "" if training.groups is None else ", each with its copies"
+    if group is not None:
+        which = f", in whole groups of {group}"
     return training, held_out_rows(training, seed=seed), which
 
 

@@ -1,7 +1,7 @@
 """The nearest past cases under a learned distance vote on each row."""
 
 import operator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import product
 from typing import Self
 
@@ -10,6 +10,7 @@ import polars as pl
 
 from lookalike.models.backend import Backend, Training
 from lookalike.models.cases import MOST_CASES, Cases
+from lookalike.models.last_days import calmed, find_jumps
 from lookalike.models.reasons import column_importance
 from lookalike.progress import Progress
 from lookalike.storage import Record
@@ -76,6 +77,8 @@ class KnnBackend(Backend):
         cases = Cases.of(kept, coordinates, column_importance(used, encoder.transform))
         ks = (int(k),) if k else KS if len(y) <= max_cases else KS[:-1]
         vote = _choose_vote(cases, stands_for, kept.groups, learned.trend, coordinates, ks)
+        jumps = find_jumps(training)
+        encoder = replace(encoder, codes=tuple(calmed(code, jumps) for code in encoder.codes))
         return cls(encoder, learned.trend, cases, stands_for, vote)
 
     def scores(self, features: pl.DataFrame) -> np.ndarray:

@@ -21,6 +21,7 @@ import torch
 from lookalike.models import net_fitting as fitting
 from lookalike.models.backend import Backend, Training
 from lookalike.models.cases import Cases
+from lookalike.models.last_days import find_jumps
 from lookalike.models.net_inputs import NetInputs
 from lookalike.nn import SeqOne, TableNet, load_weights, predict, predict_proba, weights
 from lookalike.nn.nets import RowNet
@@ -59,7 +60,7 @@ class NetBackend(Backend):
     ) -> Self:
         """Train for at most `epochs`, and keep the best one. The options are `nn.train`'s."""
         sample, log_shares = fitting.thinned(training, seed)
-        inputs = NetInputs.fit(sample.features)
+        inputs = NetInputs.fit(sample.features).after(find_jumps(training))
         rows = inputs(sample.features)
         net = cls._new_net(inputs, rows, training, seed)
         epochs = fitting.planned_epochs(len(sample)) if epochs is None else epochs
@@ -79,6 +80,7 @@ class NetBackend(Backend):
         planned = options.pop("epochs", None) or fitting.planned_epochs(len(sample))
         afresh = self.epochs <= planned / 2
         inputs = NetInputs.fit(sample.features) if afresh else self.inputs
+        inputs = inputs.after(find_jumps(training))
         rows = inputs(sample.features)
         if afresh:
             net = self._new_net(inputs, rows, training, seed)

@@ -1,11 +1,12 @@
 """From parsed columns to the float64 matrix that a net reads. The net does its own scaling."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import polars as pl
 
+from lookalike.models.last_days import Jump
 from lookalike.storage import Record
 from lookalike.tables import Schema
 from lookalike.tables.codes import Lookup, levels_by_count, quantities
@@ -21,12 +22,23 @@ class Quantity:
 
     column: str
     period: int = 0
+    jump: Jump | None = None
 
     def __call__(self, column: pl.Series) -> np.ndarray:
-        return quantities(column, self.period)[:, None]
+        values = quantities(column, self.period)
+        return (self.jump(values) if self.jump else values)[:, None]
 
     def to_record(self) -> Record:
-        return Record("quantity", {"column": self.column, "period": self.period})
+        return Record("quantity", {"column": self.column, "period": self.period, "jump": self.jump})
+
+    @classmethod
+    def from_record(cls, record: Record) -> Self:
+        jump = record.meta.get("jump")
+        return cls(
+            record.meta["column"],
+            int(record.meta["period"]),
+            Jump(*map(float, jump)) if jump else None,
+        )
 
 
 @dataclass(frozen=True)
@@ -38,6 +50,17 @@ class NetInputs:
     @classmethod
     def fit(cls, features: pl.DataFrame) -> Self:
         return cls([part for column in features for part in _parts(column)])
+
+    def after(self, jumps: dict[str, Jump]) -> Self:
+        """With these jumps in place of any earlier ones."""
+        return type(self)(
+            [
+                part
+                if isinstance(part, Lookup) or part.period
+                else replace(part, jump=jumps.get(part.column))
+                for part in self.parts
+            ]
+        )
 
     def __call__(self, features: pl.DataFrame) -> np.ndarray:
         return np.hstack([part(features[part.column]) for part in self.parts])
@@ -58,9 +81,7 @@ class NetInputs:
     @classmethod
     def from_record(cls, record: Record, schema: Schema) -> Self:
         parts = [
-            Lookup.from_record(part)
-            if part.kind == "lookup"
-            else Quantity(part.meta["column"], int(part.meta["period"]))
+            (Lookup if part.kind == "lookup" else Quantity).from_record(part)
             for part in record.parts.values()
         ]
         for part in parts:
