@@ -1,6 +1,6 @@
 """Time and memory of every public call and command: small, usual, and ten times the usual.
 
-python -m benchmarks.growth [WORD ...]   # only the cases with one of the words in their names
+python -m benchmarks.growth [WORD ...]   # only the cases with a word in their name or heading
 """
 
 import sys
@@ -22,7 +22,7 @@ from lookalike import neighbors, nn
 from lookalike.distributed import ShardedIndex, connect
 from lookalike.tables import TableEncoder
 
-RUNS, ENOUGH_SECONDS = 3, 0.6  # a case is run again until it reaches either
+RUNS, ENOUGH_SECONDS = 3, 1.0  # a case is run again until it reaches either
 LEAST_BYTES = 4e6  # smaller amounts are lost in the allocators' own
 MODELS = ("knn", "net", "seqone", "rules")
 
@@ -129,7 +129,8 @@ def learning() -> Iterator[Case]:
     }
     for name, options in commands.items():
         yield Case(
-            f"`lookalike {name}`", lambda c, n=name, o=options: [n, c.file("claims.csv"), *o]
+            f"`lookalike {name}`" + ", knn and rules" * (name == "report"),
+            lambda c, n=name, o=options: [n, c.file("claims.csv"), *o],
         )
     yield Case("`lookalike export`", lambda c: ["export", c.file("knn.model"), "-o", "out.onnx"])
     yield Case("`lookalike info`", lambda c: ["info"], "1×, 1×")
@@ -189,14 +190,12 @@ def duration(seconds: float) -> str:
 
 def main(words: list[str]) -> None:
     warnings.simplefilter("ignore")  # of small samples and unseen levels
-    print(
-        "| Case | Small | Usual | Tenfold | Its memory | Growth of time, memory | The job needs |"
-    )
+    print("| Case | Small | Usual | Tenfold | Its memory | Growth: time, memory | The job needs |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     with resources:
         resources.enter_context(chdir(resources.enter_context(TemporaryDirectory())))
         for title, cases, sizes in groups():
-            chosen = [case for case in cases if any(word in case.name for word in words or [""])]
+            chosen = [c for c in cases if any(word in title + c.name for word in words or [""])]
             if chosen:
                 print(f"| **{title}** | | | | | | |")
             for case in chosen:

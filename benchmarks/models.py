@@ -7,9 +7,6 @@ python -m benchmarks.models large-lightgbm
 """
 
 import argparse
-import os
-import subprocess
-import sys
 import time
 import warnings
 from pathlib import Path
@@ -20,6 +17,7 @@ from sklearn.metrics import average_precision_score
 
 import lookalike as la
 from benchmarks import data, payments, tabular
+from benchmarks.costs import command_cost
 
 # name: (settings, columns left out). With positives this rare LightGBM's defaults do badly, so it
 # also runs with a penalty on its leaves and without the 400,000 accounts.
@@ -48,14 +46,14 @@ def compare(names: list[str], model: str, validation: bool) -> None:
 def large(rows: int, model: str) -> None:
     train, test = _payments_file(rows, seed=0), _payments_file(1_000_000, seed=1)
     fitted, scored = data.CACHE / "payments.model", data.CACHE / "payments-scores.parquet"
-    seconds, memory = _command(
+    seconds, memory = command_cost(
         "fit", train, "--target", payments.TARGET, "--model", model, "-o", fitted
     )
-    print(f"fit: {seconds:.0f} s, {memory:.2f} GB")
-    seconds, memory = _command("predict", fitted, test, "-o", scored)
+    print(f"fit: {seconds:.0f} s, {memory / 1e9:.2f} GB")
+    seconds, memory = command_cost("predict", fitted, test, "-o", scored)
     chances = pl.read_parquet(scored)["probability_1"].to_numpy()
     truth = pl.read_csv(test, columns=[payments.TARGET]).to_series().to_numpy()
-    print(f"predict: {len(truth) / seconds:,.0f} rows/s, {memory:.2f} GB")
+    print(f"predict: {len(truth) / seconds:,.0f} rows/s, {memory / 1e9:.2f} GB")
     print(f"average precision: {average_precision_score(truth, chances):.4f}")
     print(f"distinct scores: {len(np.unique(chances)):,} of {len(chances):,}")
     print(f"mean probability: {chances.mean():.5f}; share of positives: {truth.mean():.5f}")
@@ -81,16 +79,6 @@ def _payments_file(rows: int, seed: int) -> Path:
         data.CACHE.mkdir(parents=True, exist_ok=True)
         payments.payments(rows, seed).write_csv(path, datetime_format="%Y/%m/%d %H:%M")
     return path
-
-
-def _command(*arguments: object) -> tuple[float, float]:
-    """Run a command in a process of its own. Gives its seconds and peak gigabytes."""
-    start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "lookalike", *map(str, arguments)])
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit(f"lookalike {arguments[0]} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
 
 
 def main() -> None:
