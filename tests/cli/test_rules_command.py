@@ -1,3 +1,5 @@
+from datetime import date
+
 import polars as pl
 import pytest
 
@@ -23,6 +25,15 @@ def test_rules_print_and_a_tree_is_drawn(table, tmp_path):
     assert done.out.startswith("2 rules for 欺诈 = 1, scored on 299 held-out rows")
     assert "渠道 = cash" in done.out
     assert "金额" in (tmp_path / "tree.svg").read_text("utf-8")
+
+
+def test_a_rows_own_date_is_tested_only_on_request(tmp_path):
+    days = pl.date_range(date(2023, 1, 1), date(2024, 6, 30), eager=True)
+    table = {"date": days, "n": [day.day for day in days], "late": days > date(2024, 4, 1)}
+    la.write_table(table, tmp_path / "days.csv")
+    command = ("rules", tmp_path / "days.csv", "--target", "late")
+    assert "date >" not in run(*command).out
+    assert "date >" in run(*command, "--fixed-dates").out
 
 
 def test_sql_alone_goes_to_standard_output(table):

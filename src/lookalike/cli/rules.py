@@ -31,6 +31,10 @@ def rules(
             metavar="SHARE", help="Find the most rows at this precision, not the best F1."
         ),
     ] = None,
+    fixed_dates: Annotated[
+        bool,
+        typer.Option("--fixed-dates", help="Let rules test the date on which a row happened."),
+    ] = False,
     sql: Annotated[bool, typer.Option("--sql", help="Print the rules as SQL.")] = False,
     dialect: Annotated[
         str, typer.Option(metavar="NAME", help="Of the SQL: standard, duckdb or mysql.")
@@ -59,7 +63,7 @@ def rules(
     check_output(output, table, endings=(".sql", ".json", ".lookalike", *TABLE_ENDINGS))
     check_output(svg, table, endings=[".svg"])
     Sql(dialect, {})  # refuses an unknown one before the work
-    miner = Miner(max_rules, max_conditions, min_precision, seed)
+    miner = Miner(max_rules, max_conditions, min_precision, seed, fixed_dates)
     labelled = read_classes(table, target, positive, ignore or (), progress=True, **reading)
     note(labelled.schema)
     found = miner.mine(labelled, progress=True)
