@@ -34,6 +34,7 @@ from lookalike.tables.values import as_dates, as_numbers, as_text
 FEWEST_ROWS = 5
 MOST_CLASSES = 1000
 LARGEST_QUANTITY = 1e100  # squared errors must not overflow
+THREADED_ROWS = 3000  # with fewer, steps are so short that threads lose more over the GIL
 TICKS = 1000  # of the progress of one fit
 
 
@@ -214,7 +215,7 @@ def _fit_side_by_side(
     with (
         track(progress, "Fitting", TICKS * len(jobs)) as advance,
         threadpool_limits(1, "blas"),
-        ThreadPoolExecutor(get_threads()) as pool,
+        ThreadPoolExecutor(get_threads() if len(training) >= THREADED_ROWS else 1) as pool,
     ):
         try:
             running = [
