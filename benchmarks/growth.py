@@ -26,7 +26,7 @@ RUNS, ENOUGH_SECONDS = 3, 1.0  # a case is run again until it reaches either
 LEAST_BYTES = 4e6  # smaller amounts are lost in the allocators' own
 MODELS = ("knn", "net", "seqone", "rules")
 
-resources = ExitStack()
+resources = ExitStack()  # those of one group of cases
 
 
 class Case(NamedTuple):
@@ -64,9 +64,13 @@ def searches() -> Iterator[Case]:
     yield Case("`Index.save`", lambda v: partial(v.index.save, "saved"), "10×, 1×")
     yield Case("`load` an index", lambda v: partial(la.load, v.file("rows.index")), "1×, 1×")
     yield Case("`to_onnx` an index", lambda v: partial(la.to_onnx, v.index, "a.onnx"))
-    yield Case("`ShardedIndex`, build and search", sharded)
-    for name in neighbors.__all__:
+    for name in filter(lambda name: name[0].isupper(), neighbors.__all__):
         yield Case(f"`{name}`, fit and answer", partial(estimator, name))
+    yield Case(
+        "`kneighbors_graph`, a tenth of the rows",
+        lambda v: partial(neighbors.kneighbors_graph, v.rows[: v.count // 10], 5),
+        "100×, 10×",
+    )
     for module in (nn.TopSim(n=10), nn.MaxSimilarity()):
         name = f"`{type(module).__name__}`"
         yield Case(name, lambda v, m=module: partial(m, *map(torch.tensor, (v.queries, v.rows))))
@@ -76,6 +80,7 @@ def searches() -> Iterator[Case]:
         "`lookalike search` an index",
         lambda v: ["search", v.file("rows.index"), "--queries", v.file("queries.npy")],
     )
+    yield Case("`ShardedIndex`, build and search", sharded)
 
 
 def opened(v: Vectors) -> la.Index:
@@ -192,14 +197,14 @@ def main(words: list[str]) -> None:
     warnings.simplefilter("ignore")  # of small samples and unseen levels
     print("| Case | Small | Usual | Tenfold | Its memory | Growth: time, memory | The job needs |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    with resources:
-        resources.enter_context(chdir(resources.enter_context(TemporaryDirectory())))
+    with TemporaryDirectory() as scratch, chdir(scratch):
         for title, cases, sizes in groups():
             chosen = [c for c in cases if any(word in title + c.name for word in words or [""])]
             if chosen:
                 print(f"| **{title}** | | | | | | |")
-            for case in chosen:
-                print(line(case, *(measure(case, data) for data in sizes)), flush=True)
+            with resources:
+                for case in chosen:
+                    print(line(case, *(measure(case, data) for data in sizes)), flush=True)
 
 
 if __name__ == "__main__":
