@@ -9,10 +9,11 @@ import numpy as np
 import pytest
 
 import lookalike as la
+from lookalike.kernels import hits as hit_lists
 from lookalike.kernels import isa
 from lookalike.kernels.encoding import aimer
 from lookalike.kernels.screen import LAYOUT, Header
-from lookalike.kernels.sweep import HIT_ROWS, HIT_WORDS, sweeper
+from lookalike.kernels.sweep import sweeper
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.metrics import resolve
 from lookalike.search.placement import placement
@@ -36,16 +37,17 @@ def ruled_out(name, queries, rows, row_share=1.0, query_share=1.0):
     layout = book.layout.copy()
     records[:, Header.RESIDUAL] *= query_share
     if name in ("manhattan", "chebyshev"):
-        book.terms[: COUNT // 16, 0] *= row_share
+        book.terms.base[: COUNT // 16, 0] *= row_share
     layout.view(LAYOUT)["worst_residual"] *= row_share
     missed = 0
     for query, limit in enumerate(la.distance(queries, rows, name)):
         aimer(machine, book.screen, metric.formula)(layout, records[query], limit)
-        hits, slot = np.zeros((HIT_ROWS, HIT_WORDS), np.int32), 0
-        while slot < COUNT:
-            sweep = sweeper(machine, book.screen, 1, True)
-            slot = sweep(layout, records, np.int32([query]), 1, slot, COUNT, hits)
-        missed += query not in hits[1 : hits[0, 0] + 1, 1]
+        hits = hit_lists.new_hits(1, COUNT, 0)
+        sweep = sweeper(machine, book.screen, 1, True)
+        assert sweep(layout, records, np.int32([query]), 1, 0, COUNT, hits.table) >= COUNT
+        count = hits.table[hit_lists.COUNT]
+        slots = hits.places[:count, 1:2] + np.arange(16)
+        missed += query not in slots[hits.gaps[:count] <= records[query, Header.BAR]]
     return missed
 
 

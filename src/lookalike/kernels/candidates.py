@@ -5,9 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.kernels.collect import Sink, offer
-from lookalike.kernels.jit import call_int, step
+from lookalike.kernels.jit import call_int, step, vector_step
+from lookalike.kernels.vectors import Pointer, Value, lowest_bit
 
 QUEUE = 512  # candidates that are scored together
+GLANCE = 16  # values that are compared with a bar at once
 
 
 class Source(NamedTuple):
@@ -31,6 +33,17 @@ class Queue(NamedTuple):
     scores: np.ndarray
 
 
+@vector_step
+def within(values: Pointer, first: Value, bar: Value) -> Value:
+    """A bit for each of the 16 values from `first` that is no higher than the bar."""
+    return ((values + first).load(GLANCE) <= bar).bitmask()
+
+
+@vector_step
+def first_bit(mask: Value) -> Value:
+    return lowest_bit(mask)
+
+
 def new_queue(queries: np.ndarray) -> Queue:
     return Queue(queries, np.empty(QUEUE, np.int32), np.empty(QUEUE, np.int32), np.empty(QUEUE))
 
@@ -48,7 +61,7 @@ def score_queue(source: Source, sink: Sink, queue: Queue, count: int) -> int:
     """Score and offer the first `count` pairs. Returns other than 0 if a score was not finite."""
     rows = queue.queries, source.rows, queue.queries.shape[1]
     pairs = queue.owners, queue.positions, count
-    unusual = call_int(source.score, (*rows, *pairs, queue.scores, source.parameter))
+    unusual = call_int(source.score, *rows, *pairs, queue.scores, source.parameter)
     for at in range(count):
         query = np.uint32(queue.owners[at])
         if queue.scores[at] <= sink.limits[query]:

@@ -5,25 +5,40 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.kernels.jit import jit, step
+from lookalike.kernels.ordering import LANES, Entries, before, clear, copy, insert, sort
 
-NO_ROW = np.iinfo(np.int64).max
-SORTED_UP_TO = 24  # shifting a sorted list beats a heap up to this k
+SORTED_UP_TO = 48  # inserting each row at once beats sorting them in batches up to this k
 
 
 class Sink(NamedTuple):
     """The best k rows of each query or, when k is 0, every row within its limit.
 
-    The first keeps k entries a query, from (inf, NO_ROW). The second appends, with the query's
-    number in `owners`, and goes on counting when it is full.
+    For the first, each query has a list. A short one is always sorted. A long one is sorted when
+    it reaches k entries; later ones queue behind those, and are merged in when it is full.
+
+    The second appends to one list for all, with the query's number in `owners`. It goes on
+    counting, in `counts[0]`, when that is full.
     """
 
     k: int
     limits: np.ndarray  # no row farther than this can enter
-    distances: np.ndarray
-    rows: np.ndarray
     own_rows: np.ndarray  # the row that each query must not find, or −1
+    length: int  # of a list
+    entries: Entries
+    counts: np.ndarray
     owners: np.ndarray
-    tally: np.ndarray  # one number: the entries appended
+    room: Entries  # for sorting a long list
+
+
+def list_length(k: int) -> int:
+    return -(-k // LANES) * LANES if k <= SORTED_UP_TO else k + k // 4
+
+
+@jit
+def open_lists(sink: Sink) -> None:
+    for query in range(len(sink.counts)):
+        sink.counts[query] = 0
+    clear(sink.entries, 0, len(sink.entries.rows) * (sink.k <= SORTED_UP_TO))
 
 
 @step
@@ -31,100 +46,69 @@ def offer(sink: Sink, query: int, distance: float, row: int) -> bool:
     """Offer a row within the query's limit. False means that no later row of its distance fits."""
     if row == sink.own_rows[query]:
         return True
-    distances, rows, k, distance = sink.distances, sink.rows, sink.k, distance + 0.0
+    (distances, rows), k, distance = sink.entries, sink.k, distance + 0.0
     if k == 0:
-        at = sink.tally[0]
-        sink.tally[0] += 1
+        at = sink.counts[0]
+        sink.counts[0] += 1
         if at < len(rows):
             distances[at], rows[at], sink.owners[at] = distance, row, query
         return True
-    first = query * k
-    worst = first + k - 1 if k <= SORTED_UP_TO else first
-    if not _before(distance, row, distances[worst], rows[worst]):
+    first, count = query * sink.length, sink.counts[query]
+    worst = np.uint64(first + k - 1)
+    if count >= k and not before(distance, row, distances[worst], rows[worst]):
         return False
     if k <= SORTED_UP_TO:
-        _insert(distances, rows, first, worst, distance, row)
+        insert(distances, rows, first, sink.length, distance, row)
+        sink.counts[query] = min(count + 1, k)
     else:
-        _sink(distances, rows, first, k, 0, distance, row)
+        distances[first + count], rows[first + count] = distance, row
+        sink.counts[query] = count + 1
+        if count + 1 != k and count + 1 != sink.length:
+            return True
+        _settle(sink, query)
     sink.limits[query] = min(sink.limits[query], distances[worst])
     return True
 
 
 @step
-def _before(distance: float, row: int, other: float, other_row: int) -> bool:
-    """In integers, which compare in a third of the time. No distance is NaN or −0."""
-    return bool(_rank(distance) - (row < other_row) < _rank(other))
-
-
-@step
-def _rank(distance: float) -> np.int64:
-    bits = np.float64(distance).view(np.int64)
-    return bits ^ ((bits >> 63) & 0x7FFFFFFFFFFFFFFF)
-
-
-@step
-def _insert(
-    distances: np.ndarray, rows: np.ndarray, first: int, at: int, distance: float, row: int
-) -> None:
-    """Put an entry into the sorted stretch from `first`, over the one at `at`."""
-    # Every entry is written again, so that no branch depends on where the new one goes.
-    to, one, free = np.uint64(at), np.uint64(1), np.uint64(at)
-    for _ in range(at - first):
-        other, other_row = distances[to - one], rows[to - one]
-        moves = _before(distance, row, other, other_row)
-        distances[free], rows[free] = other, other_row
-        to, free = to - one, free - np.uint64(moves)
-    distances[free], rows[free] = distance, row
-
-
-@step
-def _sink(
-    distances: np.ndarray,
-    rows: np.ndarray,
-    first: int,
-    size: int,
-    at: int,
-    distance: float,
-    row: int,
-) -> None:
-    """Put an entry into the max-heap from `first`, over the one at place `at`."""
-    distances, rows, one = distances[first:], rows[first:], np.uint64(1)
-    hole, last = np.uint64(at), np.uint64(size - 1)
-    while hole + hole < last:
-        left = hole + hole + one
-        right = min(left + one, last)
-        child = left + np.uint64(
-            _before(distances[left], rows[left], distances[right], rows[right])
-        )
-        if not _before(distance, row, distances[child], rows[child]):
-            break
-        distances[hole], rows[hole], hole = distances[child], rows[child], child
-    distances[hole], rows[hole] = distance, row
+def _settle(sink: Sink, query: int) -> None:
+    """Sort a long list, and cut it to k entries."""
+    count = sink.counts[query]
+    sort(sink.entries, query * sink.length, sink.k * (count > sink.k), count, sink.room)
+    sink.counts[query] = min(count, sink.k)
 
 
 @jit
-def sort_stretches(distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> None:
-    """Order each stretch between two offsets by (distance, row)."""
-    for stretch in range(len(offsets) - 1):
-        first, size = offsets[stretch], offsets[stretch + 1] - offsets[stretch]
-        for at in range(size // 2 - 1, -1, -1):
-            _sink(distances, rows, first, size, at, distances[first + at], rows[first + at])
-        for left in range(size - 1, 0, -1):
-            distance, row = distances[first + left], rows[first + left]
-            distances[first + left], rows[first + left] = distances[first], rows[first]
-            _sink(distances, rows, first, left, 0, distance, row)
+def offer_all(sink: Sink, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
+    """For pairs that were scored elsewhere."""
+    for entry, query in enumerate(queries):
+        if distances[entry] <= sink.limits[query]:
+            offer(sink, query, distances[entry], rows[entry])
 
 
 @jit
-def deal(
-    queries: np.ndarray,
-    distances: np.ndarray,
-    rows: np.ndarray,
-    ends: np.ndarray,
-    all_distances: np.ndarray,
-    all_rows: np.ndarray,
+def hand_in(
+    sink: Sink, queries: np.ndarray, best: Entries, counts: np.ndarray, limits: np.ndarray
 ) -> None:
+    """Merge each list with the `counts[query]` entries that its query has in `best`."""
+    k = sink.k
+    for own, query in enumerate(queries):
+        if not sink.counts[own]:
+            continue
+        for at in range(query * k, query * k + counts[query]):
+            if best.distances[at] <= sink.limits[own]:
+                offer(sink, own, best.distances[at], best.rows[at])
+        if k > SORTED_UP_TO and sink.counts[own] != k:
+            _settle(sink, own)
+        counts[query] = sink.counts[own]
+        copy(sink.entries, own * sink.length, counts[query], best, query * k)
+        if counts[query] == k:
+            limits[query] = best.distances[query * k + k - 1]
+
+
+@jit
+def deal(queries: np.ndarray, found: Entries, ends: np.ndarray, dealt: Entries) -> None:
     """Append each entry to its query's stretch, which so far reaches to `ends[query]`."""
     for entry, query in enumerate(queries):
-        all_distances[ends[query]], all_rows[ends[query]] = distances[entry], rows[entry]
+        copy(found, entry, 1, dealt, ends[query])
         ends[query] += 1

@@ -4,9 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.kernels.candidates import QUEUE, Queue, Source, accept, score_queue
-from lookalike.kernels.collect import NO_ROW, Sink
+from lookalike.kernels.candidates import (
+    GLANCE,
+    QUEUE,
+    Queue,
+    Source,
+    accept,
+    first_bit,
+    score_queue,
+    within,
+)
+from lookalike.kernels.collect import Sink, open_lists
 from lookalike.kernels.jit import call_int, jit, step
+from lookalike.kernels.ordering import LANES, Entries, copy
+from lookalike.kernels.seeds import lower_sets, needs_seeds, open_sets, seed_bar
 
 
 class Tiles(NamedTuple):
@@ -14,6 +25,7 @@ class Tiles(NamedTuple):
     score: int
     panels: np.ndarray
     scores: np.ndarray  # (some queries, a block of rows)
+    least: np.ndarray  # for picking seeds
 
 
 @jit
@@ -36,22 +48,45 @@ def search_directly(
         for at in range(count):
             queue.positions[at] = positions[first + at] if len(positions) else first + at
         if tiles.pack:
-            call_int(tiles.pack, (source.rows, width, queue.positions, count, tiles.panels))
+            call_int(tiles.pack, source.rows, width, queue.positions, count, tiles.panels)
         for top in range(0, total, height):
             size = min(height, total - top)
             tile = queue.queries[top], size, tiles.panels, count, width, tiles.scores, block
-            odd = not tiles.pack or call_int(tiles.score, (*tile, source.parameter)) != 0
+            odd = not tiles.pack or call_int(tiles.score, *tile, source.parameter) != 0
             for query in range(top, top + size):
                 scores = tiles.scores[query - top]
                 if odd and not (tiles.pack and _all_finite(scores, count)):
                     unusual |= _score_all(source, sink, queue, query, count)
                     continue
-                limit = sink.limits[query]
-                for at in range(count):
-                    if scores[at] <= limit:
-                        accept(source, sink, query, queue.positions[at], scores[at])
-                        limit = sink.limits[query]
+                _offer_near(source, sink, queue, query, scores, count, tiles.least)
     return unusual
+
+
+@step
+def _offer_near(
+    source: Source,
+    sink: Sink,
+    queue: Queue,
+    query: int,
+    scores: np.ndarray,
+    count: int,
+    least: np.ndarray,
+) -> None:
+    bar = sink.limits[query]
+    for at in range(count, count + -count % GLANCE):
+        scores[at] = np.nan
+    if needs_seeds(sink, query) and not len(source.allowed):
+        sets = open_sets(sink, least)
+        for first in range(0, count, GLANCE):
+            lower_sets(least, first & sets - 1, scores, first)
+        bar = seed_bar(sink, query, least, sets)
+    for first in range(0, count, GLANCE):
+        near = within(scores, first, bar)
+        while near:
+            at, near = np.uint64(first + first_bit(near)), near & near - 1
+            if scores[at] <= sink.limits[query]:
+                accept(source, sink, query, queue.positions[at], scores[at])
+                bar = min(bar, sink.limits[query])
 
 
 @step
@@ -69,8 +104,8 @@ def _score_all(source: Source, sink: Sink, queue: Queue, query: int, count: int)
     return score_queue(source, sink, queue, count)
 
 
-def small_room(queries: int) -> np.ndarray:
-    return np.empty(2 * (QUEUE + queries), np.int64)
+def small_room(queries: int, k: int) -> np.ndarray:
+    return np.empty(2 * QUEUE + queries * (3 + 2 * (k + LANES)), np.int64)
 
 
 @jit
@@ -87,18 +122,22 @@ def search_small(
 ) -> int:
     """A whole search in one call, since a small one takes less time than its set-up in Python."""
     total, words, none, unusual = len(queries), room.view(np.int32), room[:0], 0
-    limits, own_rows = room[2 * QUEUE :][:total].view(np.float64), room[2 * QUEUE + total :]
+    length, own = k + -k % LANES, room[2 * QUEUE :]
+    limits, own_rows, counts = own[:total].view(np.float64), own[total:], own[2 * total :][:total]
+    lists = own[3 * total :]
+    entries = Entries(lists.view(np.float64), lists[total * length :][: total * length])
+    source = Source(score, parameter, data, first_number, none, none.view(np.bool_), words[:0])
+    sink = Sink(k, limits, own_rows, length, entries, counts, none, entries)
+    queue = Queue(queries, words, words[QUEUE:], room[QUEUE:].view(np.float64))
+    open_lists(sink)
     for query in range(total):
         limits[query], own_rows[query] = np.inf, -1
-    for entry in range(total * k):
-        distances[entry], rows[entry] = np.inf, NO_ROW
-    source = Source(score, parameter, data, first_number, none, none.view(np.bool_), words[:0])
-    sink = Sink(k, limits, distances, rows, own_rows, none, none)
-    queue = Queue(queries, words, words[QUEUE:], room[QUEUE:].view(np.float64))
     for first in range(0, len(data), QUEUE):
         count = min(QUEUE, len(data) - first)
         for at in range(count):
             queue.positions[at] = first + at
         for query in range(total):
             unusual |= _score_all(source, sink, queue, query, count)
+    for query in range(total):
+        copy(entries, query * length, k, Entries(distances, rows), query * k)
     return unusual

@@ -80,8 +80,9 @@ def aimer(isa: Isa, screen: Screen, formula: Formula) -> Callable:
         reach = maximum(maximum(reach * factor, -LARGEST) * layout.scale, -LARGEST) + shift
         reach = clip(reach + abs(reach) * _OUTWARD, -_EVERYTHING, _EVERYTHING)
         bar, eager, *lead = screen.aim(layout, record, reach)
-        for total in lead:
-            (record + Header.FIRST_TOTALS).store(total.to(F32).splat(tile_shape(isa, screen)[1]))
+        for total in lead:  # with no limit there is none, or it would drown what gaps tell apart
+            leads = select(reach < _EVERYTHING, total, 0).to(F32).splat(tile_shape(isa, screen)[1])
+            (record + Header.LEAD).store(leads)
         bar = minimum(bar + abs(bar) * _OUTWARD, HUGE)
         for word, mark in ((Header.BAR, bar), (Header.EAGER, eager), (Header.REACH, reach)):
             record[word] = select(reach < _EVERYTHING, mark, HUGE).to(F32)

@@ -14,8 +14,10 @@ import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
-from numba.core import event
+from numba.core import cgutils, event
 from numba.extending import intrinsic
+
+from lookalike.kernels.vectors import I64, Pointer, Value, building, call_address
 
 # Numba's cache notices edits to a kernel's own file only, so every name carries all the sources.
 _SOURCES = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
@@ -59,28 +61,33 @@ def aligned(make: Callable, shape: tuple[int, ...], dtype: type) -> np.ndarray:
     return np.ndarray(shape, dtype, room, -address(room) % 64)
 
 
-def _caller(returns: types.Type) -> Any:
-    def typed(typing: Any, address: types.Type, arguments: types.BaseTuple) -> Any:
-        def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
-            passed = []
-            for place, kind in enumerate(arguments):
-                value = builder.extract_value(values[1], place)
-                if isinstance(kind, types.Array):
-                    passed.append(context.make_array(kind)(context, builder, value).data)
-                else:
-                    wide = types.float64 if isinstance(kind, types.Float) else types.int64
-                    passed.append(context.cast(builder, value, kind, wide))
-            shape = ir.FunctionType(context.get_value_type(returns), [x.type for x in passed])
-            return builder.call(builder.inttoptr(values[0], shape.as_pointer()), passed)
+def vector_step(body: Callable) -> Any:
+    """A part of a kernel that is written in the vector vocabulary.
 
-        return returns(types.int64, arguments), emit
+    It gets arrays as pointers to their first elements, and whole numbers in 64 bits.
+    """
+
+    def operand(context: Any, builder: ir.IRBuilder, kind: types.Type, value: ir.Value) -> Any:
+        if isinstance(kind, types.Array):
+            data = context.make_array(kind)(context, builder, value).data
+            untyped = builder.inttoptr(builder.ptrtoint(data, I64), ir.PointerType())
+            return Pointer(untyped, context.get_data_type(kind.dtype))
+        is_float = isinstance(kind, types.Float)
+        return Value(value if is_float else context.cast(builder, value, kind, types.int64))
+
+    def typed(typing: Any, *kinds: types.Type) -> Any:
+        def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: list) -> ir.Value:
+            given = zip(kinds, cgutils.unpack_tuple(builder, values[0]), strict=True)
+            with building(builder):
+                result = body(*[operand(context, builder, *one) for one in given])
+            return I64(0) if result is None else result.ir
+
+        return types.int64(types.StarArgTuple.from_types(kinds)), emit
 
     return intrinsic(typed)
 
 
-# Call the routine at an address with a tuple of numbers and arrays.
-call_float: Any = _caller(types.float64)
-call_int: Any = _caller(types.int64)
+call_int = vector_step(call_address)  # the routine at an address, with numbers and arrays
 
 
 class _Notice(event.Listener):

@@ -5,6 +5,7 @@ The additions are those of `pairs.py`, in the same order, so the results have th
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from itertools import chain, product
 from typing import Any
 
@@ -33,6 +34,8 @@ from lookalike.kernels.vectors import (
 MOST_PANEL_ROWS = 16
 _TILE_VECTORS = 2
 
+Whole = Any  # a `Value`, or an int that is known beforehand
+
 
 def _panel_rows(isa: Isa) -> int:
     return _TILE_VECTORS * isa.doubles
@@ -43,7 +46,7 @@ def panel_lines(width: Any) -> Any:
     return ((width + (PARTIAL_SUMS - 1)) & -PARTIAL_SUMS) + 1
 
 
-def _line(first: Value, turn: Value, width: Value) -> Value:
+def _line(first: Whole, turn: Whole, width: Whole) -> Whole:
     """Where column `first + 16 · turn` lies. Lines are in the order in which they are added up."""
     rank = (first & LANES - 1) * LANES + first // LANES
     return rank * (panel_lines(width) // PARTIAL_SUMS) + turn
@@ -93,10 +96,11 @@ def _transposed(lines: list[Value]) -> list[Value]:
 
 
 @routine
-def tiler(isa: Isa, formula: Formula, one_query: bool) -> Callable:
+def tiler(isa: Isa, formula: Formula, one_query: bool, fixed_width: int) -> Callable:
     """Score float64 queries against packed rows. Returns other than 0 if a score is not finite.
 
-    NaN marks a pair that needs the rescue formula, which is left to `pairs.py`.
+    NaN marks a pair that needs the rescue formula, which is left to `pairs.py`. A
+    `fixed_width` other than 0 is the only one that the routine takes.
     """
     # Formulas of several passes have long steps, which fill the registers by themselves.
     height = isa.registers // 4 if len(formula.passes) == 1 and not one_query else 1
@@ -106,12 +110,12 @@ def tiler(isa: Isa, formula: Formula, one_query: bool) -> Callable:
         query_count: Int,
         panels: Doubles,
         row_count: Int,
-        width: Int,
+        any_width: Int,
         out: Doubles,
         out_stride: Int,
         parameter: Float,
     ) -> Int:
-        unusual = Variable(constant(0, I1, isa.doubles))
+        unusual, width = Variable(constant(0, I1, isa.doubles)), fixed_width or any_width
         for top in loop(0, query_count, height):
             at = [minimum(top + i, query_count - 1) for i in range(height)]
             own = [queries + q * width for q in at]
@@ -139,22 +143,25 @@ Cell = tuple[int, int]  # one query, and the first of one vector of rows
 class _Tile:
     """A few queries against one panel."""
 
-    def __init__(self, isa: Isa, queries: list[Pointer], panel: Pointer, width: Value) -> None:
+    def __init__(self, isa: Isa, queries: list[Pointer], panel: Pointer, width: Whole) -> None:
         self.isa, self.queries, self.panel, self.width = isa, queries, panel, width
         self.cells = list(product(range(len(queries)), range(0, _panel_rows(isa), isa.doubles)))
 
-    def rows(self, cell: Cell, line: Value) -> Value:
+    def rows(self, cell: Cell, line: Whole) -> Value:
         return (self.panel + line * _panel_rows(self.isa) + cell[1]).load(self.isa.doubles)
 
-    def read(self, cell: Cell, first: Value, turn: Value) -> tuple[Value, Value]:
+    def read(self, cell: Cell, first: Whole, turn: Whole) -> tuple[Value, Value]:
         query = Row(self.queries[cell[0]], DOUBLE).read(first + turn * PARTIAL_SUMS)
         return query.splat(self.isa.doubles), self.rows(cell, _line(first, turn, self.width))
 
     def pairs(self, parameter: Value) -> list[Pair]:
         def reader(cell: Cell) -> Callable:
-            return lambda column: self.read(cell, constant(column), constant(0))
+            return lambda column: self.read(cell, column, 0)
 
-        return [Pair([], parameter, self.width.to(F64), reader(cell)) for cell in self.cells]
+        return [
+            Pair([], parameter, (constant(0) + self.width).to(F64), reader(cell))
+            for cell in self.cells
+        ]
 
     def score(
         self, formula: Formula, parameter: Value, known: dict[Sum, list[Value]]
@@ -168,26 +175,27 @@ class _Tile:
     def add_up(self, one: Sum, pairs: list[Pair]) -> list[Value]:
         zeros = [constant(0, F64, self.isa.doubles)] * len(self.cells)
 
-        def partial_sum(first: Value) -> list[Value]:
-            def step(before: list[Value], turn: Value) -> list[Value]:
+        def partial_sum(first: Whole) -> list[Value]:
+            def step(before: list[Value], turn: Whole) -> list[Value]:
                 values = (self.read(cell, first, turn) for cell in self.cells)
                 cells = zip(before, values, pairs, strict=True)
                 return [one.step(total, q, x, pair) for total, (q, x), pair in cells]
 
             turns = (self.width - first + (PARTIAL_SUMS - 1)) // PARTIAL_SUMS
-            return _carried(step(zeros, constant(0)), step, constant(1), turns, 1)
+            return _carried(step(zeros, 0), step, 1, turns, 1)
 
-        def add_partial(before: list[Value], first: Value) -> list[Value]:
+        def add_partial(before: list[Value], first: Whole) -> list[Value]:
             return list(map(one.merge, before, partial_sum(first)))
 
-        def lane_sum(lane: Value) -> list[Value]:
-            stop = minimum(self.width, PARTIAL_SUMS)
+        def lane_sum(lane: Whole) -> list[Value]:
+            stop = least(self.width, PARTIAL_SUMS)
             return _carried(partial_sum(lane), add_partial, lane + LANES, stop, LANES)
 
-        def add_lane(before: list[Value], lane: Value) -> list[Value]:
+        def add_lane(before: list[Value], lane: Whole) -> list[Value]:
             return list(map(one.merge, before, lane_sum(lane)))
 
-        return _carried(zeros, add_lane, constant(0), minimum(self.width, LANES), 1)
+        least: Any = min if isinstance(self.width, int) else minimum
+        return _carried(zeros, add_lane, 0, least(self.width, LANES), 1)
 
     def store(self, scores: list[Value], lines: list[Pointer], room: Value) -> None:
         for whole in (True, False):
@@ -199,12 +207,14 @@ class _Tile:
 
 def _carried(
     first: list[Value],
-    advance: Callable[[list[Value], Value], list[Value]],
-    start: Value,
-    stop: Value,
+    advance: Callable[[list[Value], Whole], list[Value]],
+    start: Whole,
+    stop: Whole,
     stride: int,
 ) -> list[Value]:
     """Values that each turn of a loop makes from the last turn's."""
+    if isinstance(stop, int):
+        return reduce(advance, range(start, stop, stride), first)
     held = [Variable(value) for value in first]
     for at in loop(start, stop, stride):
         for variable, value in zip(held, advance([one.value for one in held], at), strict=True):

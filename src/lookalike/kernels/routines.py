@@ -18,7 +18,7 @@ from llvmlite import ir
 
 from lookalike.kernels.isa import Isa, host_features, host_machine
 from lookalike.kernels.jit import address
-from lookalike.kernels.vectors import BUILDER, F32, F64, I8, I32, I64, Pointer, Value, give
+from lookalike.kernels.vectors import F32, F64, I8, I32, I64, Pointer, Value, building, give
 
 # A routine's signature is its annotations.
 Int = Annotated[Value, I64]
@@ -92,8 +92,7 @@ def _written(body: Callable) -> ir.Module:
     function = ir.Function(ir.Module(), ir.FunctionType(result, types), body.__name__)
     function.attributes.add("nounwind")
     builder = ir.IRBuilder(function.append_basic_block())
-    token = BUILDER.set(builder)
-    try:
+    with building(builder):
         value = body(
             *[
                 Value(argument) if kind in _C_TYPES else Pointer(argument, kind.__metadata__[0])
@@ -101,8 +100,6 @@ def _written(body: Callable) -> ir.Module:
             ]
         )
         builder.ret_void() if value is None else give(value)
-    finally:
-        BUILDER.reset(token)
     return function.module
 
 

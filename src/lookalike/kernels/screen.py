@@ -3,6 +3,7 @@
 A screen gives each (query, row) a *gap*, from their codes, and each query a *bar*, from its
 current limit. Its proof is of one claim: if the row's exact score is within the limit, then
 gap ≤ bar. A gap that was found under an earlier, higher limit may be compared with a later bar.
+A screen may also give a query a *lead*, which lowers each gap by that many of the row's steps.
 
 Rows are stored in panels of 16. Codes are (panel, group of `slot` columns, row, column) and
 terms, the few floats that a row keeps, are (panel, term, row). The layout is the same on every
@@ -36,8 +37,8 @@ class Header(IntEnum):
     NEED = 7  # a row nearer than this to its cell's centre is out of reach
     FACTOR = 8  # two float64s: reach between points = reach · factor · scale + shift
     SHIFT = 10
-    FIRST_TOTALS = 16  # one for each row of a tile: zeros, unless aiming sets them
-    TOTALS = 16 + MOST_TILE_ROWS  # the same, between spans
+    LEAD = 16  # once for each row of a tile: the total before the first span
+    TOTALS = 16 + MOST_TILE_ROWS  # one for each row of a tile, between spans
     END = 16 + 2 * MOST_TILE_ROWS
 
 
@@ -104,9 +105,9 @@ def span_terms(record: Pointer, span: Value | int) -> Pointer:
 class Screen(ABC):
     """Subclasses are frozen dataclasses: each value is one specialisation of the routines.
 
-    A row's first term is added to its gap, and is infinite for padding. The tile's methods work
-    on one query and one vector of rows: a `sum` of narrow integers over one span of columns, and
-    a `total` over the spans so far.
+    A row's first term is added to its gap, and is infinite for padding. Where there is a lead,
+    its second term is its step. The tile's methods work on one query and one vector of rows: a
+    `sum` of narrow integers over one span of columns, and a `total` over the spans so far.
     """
 
     slot = 4  # columns of one row that lie side by side
@@ -129,7 +130,7 @@ class Screen(ABC):
 
     @abstractmethod
     def aim(self, layout: Layout, record: Pointer, reach: Value) -> tuple[Value, ...]:
-        """The bar, the eager mark and perhaps the first total, in float64, for this reach."""
+        """The bar, the eager mark and perhaps the lead, in float64, for this reach."""
 
     @abstractmethod
     def first_sum(self, isa: Isa, span: Pointer) -> Value: ...

@@ -61,7 +61,7 @@ def _score(scorer: Scorer, a: Csr, i: int, b: Csr, j: int) -> float:
         left[count], right[count] = a.values[at] if in_a else 0, b.values[other] if in_b else 0
         at, other, count = at + in_a, other + in_b, count + 1
     count, zero, score = max(count, 1), scorer.room[2], scorer.room[2, 1:]
-    call_int(scorer.score, (left, right, count, zero, zero, 1, score, scorer.parameter))
+    call_int(scorer.score, left, right, count, zero, zero, 1, score, scorer.parameter)
     return np.rint(score[0] * count) / scorer.counted_over if scorer.counted_over else score[0]
 
 

@@ -1,10 +1,12 @@
 """The innermost loops: tiles of a few queries by a few vectors of rows, held in registers.
 
-Both routines take the chosen queries over the slots from `start` to `stop`, and append each pair
-that passes the screen to the hits. They return the slot to go on from: `stop` or more when done,
-and less when there are enough hits to be worth scoring. No distance matrix is ever written.
+Both routines take the chosen queries over the slots from `start` to `stop`. Wherever a row passes
+the screen they append a *hit*: the query, the first slot of the row's panel, and that panel's
+gaps. They return the slot to go on from: `stop` or more when done, and less once there are
+`enough` hits. No distance matrix is ever written.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from functools import reduce
@@ -40,15 +42,12 @@ from lookalike.kernels.vectors import (
     repeat,
     scratch,
     select,
-    set_bits,
     when,
 )
 
 SIFTED_QUERIES = 60  # their records stay in the first-level cache
-ENOUGH_HITS = 24
-# Hits are rows of (query, slot, gap). The first row holds their number instead.
-HIT_ROWS = 1 + ENOUGH_HITS + SIFTED_QUERIES * MOST_TILE_ROWS
-HIT_WORDS = 3
+HIT_WORDS = 3  # query, slot, lead
+MOST_TILE_HITS = SIFTED_QUERIES * MOST_TILE_ROWS // PANEL + 1  # what may come on top of `enough`
 
 
 def tile_shape(isa: Isa, screen: Screen) -> tuple[int, int]:
@@ -65,7 +64,7 @@ def sweeper(isa: Isa, screen: Screen, queries: int, one_span: bool) -> Callable:
     """
 
     def sweep(
-        fields: Longs, records: Floats, chosen: Ints, count: Int, start: Int, stop: Int, hits: Ints
+        fields: Longs, records: Floats, chosen: Ints, count: Int, start: Int, stop: Int, hits: Longs
     ) -> Int:
         layout = Layout(fields)
         own = [_record(layout, records, chosen[q]) for q in range(queries)]
@@ -79,14 +78,12 @@ def sweeper(isa: Isa, screen: Screen, queries: int, one_span: bool) -> Callable:
                     for record, total in zip(own, rows.add_span(own, span), strict=True):
                         rows.keep(record, total)
                 totals = [rows.kept(record) for record in own]
-            passes = [rows.passes(*query, last) for query in zip(own, totals, strict=True)]
-            with when(reduce(operator.or_, passes).any(), likely=False):
-                for record, total in zip(own, totals, strict=True):
-                    rows.keep(record, total)
-                bits = [count_of(lanes.any()) << q for q, lanes in enumerate(passes)]
-                for q in set_bits(reduce(operator.or_, bits) & (constant(1) << count) - 1):
-                    rows.report(records, chosen[q], last, stop, hits)
-                rows.leave_if_enough(hits)
+            gaps = [rows.gaps(*query, last) for query in zip(own, totals, strict=True)]
+            with when(reduce(operator.or_, map(_passes, own, gaps)).any(), likely=False):
+                found = _Hits(hits, first, stop)
+                for q, record in enumerate(own):
+                    found.add(chosen[q], record, gaps[q])
+                found.leave_if_enough(rows.height)
         return stop
 
     return sweep
@@ -102,7 +99,7 @@ def sifter(isa: Isa, screen: Screen, queries: int) -> Callable:
     height = tile_shape(isa, screen)[1]
 
     def sift(
-        fields: Longs, records: Floats, chosen: Ints, count: Int, start: Int, stop: Int, hits: Ints
+        fields: Longs, records: Floats, chosen: Ints, count: Int, start: Int, stop: Int, hits: Longs
     ) -> Int:
         layout = Layout(fields)
         last, spare = (layout.width - 1) // screen.span(isa), chosen[count]
@@ -130,15 +127,18 @@ def sifter(isa: Isa, screen: Screen, queries: int) -> Callable:
                     own = [_record(layout, records, alive[top + q]) for q in range(queries)]
                     for q, total in enumerate(rows.add_span(own, span.value)):
                         rows.keep(own[q], total)
-                        stays[top + q] = rows.passes(own[q], total, span.value).bitmask().to(I32)
+                        gaps = rows.gaps(own[q], total, span.value)
+                        stays[top + q] = _passes(own[q], gaps).bitmask().to(I32)
                 left.value = constant(0)
                 for at in loop(0, before):
                     alive[left.value] = alive[at]
                     left.value += count_of(stays[at] > 0)
                 span.value += 1
+            found = _Hits(hits, first, stop)
             for at in loop(0, left.value):
-                rows.report(records, alive[at], last, stop, hits)
-            rows.leave_if_enough(hits)
+                record = _record(layout, records, alive[at])
+                found.add(alive[at], record, rows.gaps(record, rows.kept(record), last))
+            found.leave_if_enough(height)
         return stop
 
     return sift
@@ -172,7 +172,7 @@ class _Rows:
         return [(record + word + x).load(self.isa.floats) for x in self.offsets]
 
     def add_span(self, records: list[Pointer], span: Value) -> list[Totals]:
-        before = select(span > 0, constant(Header.TOTALS), Header.FIRST_TOTALS)
+        before = select(span > 0, constant(Header.TOTALS), Header.LEAD)
         isa, screen, layout, span = self.isa, self.screen, self.layout, opaque(span)
         word, groups = ir.IntType(8 * screen.slot), screen.span(isa) // screen.slot
         terms = [span_terms(record, span) for record in records]
@@ -198,24 +198,35 @@ class _Rows:
         pairs = zip(totals, self.terms, strict=True)
         return [self.screen.gap(total, terms, record, span) for total, terms in pairs]
 
-    def passes(self, record: Pointer, totals: Totals, span: Value) -> Value:
-        """Some lane is true if some row passes."""
-        return reduce(minimum, self.gaps(record, totals, span)) <= record[Header.BAR]
 
-    def report(
-        self, records: Pointer, query: Value, span: Value, stop: Value, hits: Pointer
-    ) -> None:
-        record, gaps = _record(self.layout, records, query), scratch(F32, self.height)
-        mask = constant(0)
-        for x, gap in zip(self.offsets, self.gaps(record, self.kept(record), span), strict=True):
-            (gaps + x).store(gap)
-            mask |= (gap <= record[Header.BAR]).bitmask() << x
-        inside = stop - self.first
-        for row in set_bits(select(inside < 64, mask & (constant(1) << inside) - 1, mask)):
-            hits[0] += 1
-            hit = hits + hits[0] * HIT_WORDS
-            hit[0], hit[1], hit[2] = query, (self.first + row).to(I32), gaps[row].view(I32)
+def _passes(record: Pointer, gaps: list[Value]) -> Value:
+    """Some lane is true if some row passes."""
+    return reduce(minimum, gaps) <= record[Header.BAR]
 
-    def leave_if_enough(self, hits: Pointer) -> None:
-        with when(hits[0] >= ENOUGH_HITS):
-            give(self.first + self.height)
+
+class _Hits:
+    """One tile's hits. Each is written whether or not it counts, so that none takes a branch.
+
+    The table holds their number, how many are enough, and the addresses of their words and of
+    their gaps.
+    """
+
+    def __init__(self, table: Pointer, first: Value, stop: Value) -> None:
+        self.table, self.first, self.stop, self.count = table, first, stop, Variable(table[0])
+        self.places, self.gaps = table.follow(2, I32), table.follow(3, F32)
+
+    def add(self, query: Value, record: Pointer, gaps: list[Value]) -> None:
+        lanes = gaps[0].lanes
+        for x in range(0, len(gaps) * lanes, PANEL):
+            at, slot, panel = self.count.value, self.first + x, gaps[x // lanes :][: PANEL // lanes]
+            place = self.places + at * HIT_WORDS
+            place[0], place[1], place[2] = query, slot.to(I32), record.view(I32)[Header.LEAD]
+            beyond = [constant(math.inf, F32, lanes)] * (PANEL // lanes - len(panel))
+            for vector, values in enumerate(panel + beyond):
+                (self.gaps + (at * PANEL + vector * lanes)).store(values)
+            self.count.value += count_of(_passes(record, panel).any() & (slot < self.stop))
+
+    def leave_if_enough(self, height: int) -> None:
+        self.table[0] = self.count.value
+        with when(self.count.value >= self.table[1]):
+            give(self.first + height)

@@ -158,7 +158,7 @@ def search_tree(
     for query in range(start, stop):
         while True:
             walk = tree.levels, top, state, points[query], *widths, queue.positions
-            found, queued = call_int(tree.advance, (*walk, tree.scale, sink.limits[query])), 0
+            found, queued = call_int(tree.advance, *walk, tree.scale, sink.limits[query]), 0
             for at in range(found):
                 position = tree.order[np.uint32(queue.positions[at])]
                 queue.owners[queued], queue.positions[queued] = query, position

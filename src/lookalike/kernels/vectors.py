@@ -8,7 +8,7 @@ an addition and `for i in loop(n)` emits a loop, while an ordinary `for` unrolls
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 
 from llvmlite import ir
@@ -16,8 +16,18 @@ from llvmlite import ir
 I1, I8, I16, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 16, 32, 64))
 F32, F64 = ir.FloatType(), ir.DoubleType()
 
-BUILDER: ContextVar[ir.IRBuilder] = ContextVar("builder")
-_builder = BUILDER.get
+_BUILDER: ContextVar[ir.IRBuilder] = ContextVar("builder")
+_builder = _BUILDER.get
+
+
+@contextmanager
+def building(builder: ir.IRBuilder) -> Iterator[None]:
+    """Inside the block, operations write their instructions with this builder."""
+    token = _BUILDER.set(builder)
+    try:
+        yield
+    finally:
+        _BUILDER.reset(token)
 
 
 def _bits(element: ir.Type) -> int:
@@ -54,6 +64,11 @@ class Value:
         self.lanes: int = value.type.count if is_vector else 1
         self.element: ir.Type = value.type.element if is_vector else value.type
         self.is_float = not isinstance(self.element, ir.IntType)
+
+    @property
+    def whole(self) -> ir.Type:
+        """The integer type that is as wide as a lane."""
+        return ir.IntType(_bits(self.element))
 
     __add__ = __radd__ = _operator("add", "fadd")
     __mul__ = __rmul__ = _operator("mul", "fmul")
@@ -162,6 +177,12 @@ def call(name: str, returns: ir.Type, *arguments: Value) -> Value:
     module, values = _builder().module, [argument.ir for argument in arguments]
     signature = ir.FunctionType(returns, [value.type for value in values])
     return Value(_builder().call(module.declare_intrinsic(name, fnty=signature), values))
+
+
+def call_address(address: Value, *arguments: Value | Pointer) -> Value:
+    values = [argument.ir for argument in arguments]
+    signature = ir.FunctionType(I64, [value.type for value in values])
+    return Value(_builder().call(_builder().inttoptr(address.ir, signature.as_pointer()), values))
 
 
 def _suffix(value: Value) -> str:
@@ -335,11 +356,16 @@ def loop(start: Operand, stop: Operand, step: Operand = 1) -> Iterator[Value]:
         counter.value += step
 
 
+def lowest_bit(mask: Value) -> Value:
+    """The place of the first one in a mask that has any."""
+    return call("llvm.cttz.i64", I64, mask, constant(1, I1))
+
+
 def set_bits(mask: Value) -> Iterator[Value]:
     """A loop over the places of a mask's ones."""
     left = Variable(mask)
     for _ in repeat(lambda: ~left.value.equals(0)):
-        yield call("llvm.cttz.i64", I64, left.value, constant(1, I1))
+        yield lowest_bit(left.value)
         left.value &= left.value - 1
 
 

@@ -1,25 +1,40 @@
 """What a search keeps: the nearest k rows of each query, or all within a radius."""
 
+import math
 import threading
 from collections.abc import Callable
-from typing import Protocol
+from contextlib import nullcontext
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from lookalike.kernels.collect import NO_ROW, SORTED_UP_TO, Sink, deal, sort_stretches
+from lookalike.kernels.collect import Sink, deal, hand_in, list_length, open_lists
+from lookalike.kernels.ordering import Entries, new_entries, sort_stretches, sorting_room
 from lookalike.search.inputs import check_result_size
 from lookalike.search.threads import Task, in_pieces
 
 Selection = slice | np.ndarray  # of queries
+Find = Callable[[Selection, Sink], Task]  # offers rows to these queries
 
-_UNUSED = np.empty(0, np.int64)
+_UNUSED, _NO_ROOM = np.empty(0, np.int64), new_entries(0)
+_GUESSED_FROM = 48  # k
+_SAFETY = 3  # standard deviations
+
+
+class Pilot(NamedTuple):
+    """A way to search a fair sample of the same rows."""
+
+    find: Find
+    fraction: float
 
 
 class Collector(Protocol):
     k: int  # about how many rows a query keeps
     limits: np.ndarray
 
-    def fill(self, selection: Selection, alone: bool, find: Callable[[Sink], Task]) -> Task:
+    def fill(
+        self, selection: Selection, find: Find, alone: bool = True, pilot: Pilot | None = None
+    ) -> Task:
         """Let `find` offer rows to these queries. Unless `alone`, other threads do so too."""
 
 
@@ -32,57 +47,55 @@ def merge_nearest(
     return all_distances[first], all_rows[first]
 
 
+def rank_in_sample(k: int, fraction: float) -> int:
+    """A rank among a fair sample's distances that is seldom nearer than the k-th of all."""
+    expected = k * fraction
+    return math.ceil(expected + _SAFETY * math.sqrt(expected) + 1)
+
+
 class Nearest:
     def __init__(self, k: int, own_rows: np.ndarray) -> None:
         check_result_size(len(own_rows) * k)
         self.k, self.own_rows = k, own_rows
-        self.limits = np.empty(len(own_rows))
+        self.limits, self.counts = np.empty(len(own_rows)), np.zeros(len(own_rows), np.int64)
         self.limits.fill(np.inf)
-        self.distances, self.rows = self._empty(len(own_rows))
+        self._best, self._numbers = new_entries(len(own_rows) * k), np.arange(len(own_rows))
         self._lock = threading.Lock()
 
-    def _empty(self, count: int) -> tuple[np.ndarray, np.ndarray]:
-        distances, rows = np.empty((count, self.k)), np.empty((count, self.k), np.int64)
-        distances.fill(np.inf)
-        rows.fill(NO_ROW)
-        return distances, rows
+    def fill(
+        self, selection: Selection, find: Find, alone: bool = True, pilot: Pilot | None = None
+    ) -> Task:
+        """Unaided, about k·ln(rows / k) rows enter a query's list on the way, and each is scored.
 
-    def fill(self, selection: Selection, alone: bool, find: Callable[[Sink], Task]) -> Task:
-        limits = self.limits[selection]
-        in_place = alone and isinstance(selection, slice)
-        if in_place:
-            distances, rows = self.distances[selection], self.rows[selection]
-        else:
-            limits, (distances, rows) = limits.copy(), self._empty(len(limits))
-        own_rows = self.own_rows[selection]
-        yield from find(
-            Sink(self.k, limits, distances.ravel(), rows.ravel(), own_rows, _UNUSED, _UNUSED)
-        )
-        if not in_place:
-            self._merge(selection, distances, rows)
+        So a large k is searched within a guess at the k-th distance. A guess that proves too low
+        leaves its query short of rows, and that query is searched again.
+        """
+        queries, limits = self._numbers[selection], self.limits[selection].copy()
+        if self.k < _GUESSED_FROM or limits.min() < np.inf:
+            pilot = None
+        if pilot:
+            sample = self._sink(selection, limits, rank_in_sample(self.k, pilot.fraction))
+            yield from _uncounted(pilot.find(selection, sample))
+        sink = self._sink(selection, limits, self.k)
+        yield from find(selection, sink)
+        short = np.flatnonzero(sink.counts < self.k) if pilot else _UNUSED
+        if len(short):
+            sink.counts[short] = 0
+            yield from _uncounted(self.fill(queries[short], find, alone))
+        with nullcontext() if alone else self._lock:
+            hand_in(sink, queries, self._best, self.counts, self.limits)
 
-    def _merge(self, selection: Selection, distances: np.ndarray, rows: np.ndarray) -> None:
-        with self._lock:
-            distances, rows = merge_nearest(
-                [distances, self.distances[selection]], [rows, self.rows[selection]], self.k
-            )
-            self.limits[selection] = np.minimum(self.limits[selection], distances[:, -1])
-            way = 1 if self.k <= SORTED_UP_TO else -1  # a descending list is a max-heap
-            self.distances[selection], self.rows[selection] = distances[:, ::way], rows[:, ::way]
-
-    def start_over_if_short(self, selection: slice) -> np.ndarray:
-        """Empty those of the queries that have fewer than k rows, and return their numbers."""
-        worst = self.rows[selection, -1 if self.k <= SORTED_UP_TO else 0]
-        short = np.flatnonzero(worst == NO_ROW) + selection.start
-        self.distances[short], self.rows[short], self.limits[short] = np.inf, NO_ROW, np.inf
-        return short
+    def _sink(self, selection: Selection, limits: np.ndarray, k: int) -> Sink:
+        length, counts = list_length(k), np.empty(len(limits), np.int64)
+        lists = length, new_entries(len(limits) * length), counts, _UNUSED, sorting_room(length)
+        sink = Sink(k, limits, self.own_rows[selection], *lists)
+        open_lists(sink)
+        return sink
 
     def result(self) -> tuple[np.ndarray, np.ndarray]:
-        if self.k > SORTED_UP_TO:
-            _sort(self.distances.ravel(), self.rows.ravel(), np.arange(len(self.rows) + 1) * self.k)
-        if self.rows.size and self.rows[:, -1].max() == NO_ROW:
+        if len(self.counts) and self.counts.min() < self.k:
             raise ValueError("the index is damaged: some of its rows cannot be found")
-        return self.distances, self.rows
+        return self._best.distances.reshape(-1, self.k), self._best.rows.reshape(-1, self.k)
 
 
 class Within:
@@ -91,50 +104,53 @@ class Within:
 
     def __init__(self, radii: np.ndarray, own_rows: np.ndarray) -> None:
         self.limits, self.own_rows = radii, own_rows
-        self._found: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        self._found: list[tuple[np.ndarray, Entries]] = []
         self._most_each = 0.0
 
-    def fill(self, selection: Selection, alone: bool, find: Callable[[Sink], Task]) -> Task:
+    def fill(
+        self, selection: Selection, find: Find, alone: bool = True, pilot: Pilot | None = None
+    ) -> Task:
         limits, own_rows = self.limits[selection], self.own_rows[selection]
         room = max(self._LEAST_ROOM, int(2 * self._most_each * len(limits)))
         counted = False
         while True:
-            distances, (rows, owners) = np.empty(room), np.empty((2, room), np.int64)
-            tally = np.zeros(1, np.int64)
-            for done in find(Sink(0, limits, distances, rows, own_rows, owners, tally)):
+            found, owners, tally = (
+                new_entries(room),
+                np.empty(room, np.int64),
+                np.zeros(1, np.int64),
+            )
+            sink = Sink(0, limits, own_rows, room, found, tally, owners, _NO_ROOM)
+            for done in find(selection, sink):
                 check_result_size(int(tally[0]))
                 yield 0 if counted else done
             count = int(tally[0])
-            check_result_size(count + sum(len(found[0]) for found in self._found))
+            check_result_size(count + sum(len(queries) for queries, _ in self._found))
             self._most_each = max(self._most_each, count / len(limits))
             if count <= room:
                 break
             room, counted = count, True
         owners = owners[:count]
         queries = owners + selection.start if isinstance(selection, slice) else selection[owners]
-        self._found.append((queries, distances[:count].copy(), rows[:count].copy()))
+        self._found.append((queries, Entries(*(some[:count].copy() for some in found))))
 
     def result(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distances and rows, and the offset at which each query's start."""
-        offsets = np.zeros(len(self.limits) + 1, np.int64)
-        for queries, _, _ in self._found:
+        count = len(self.limits)
+        offsets = np.zeros(count + 1, np.int64)
+        for queries, _ in self._found:
             np.add.at(offsets, queries + 1, 1)
         np.cumsum(offsets, out=offsets)
-        distances, rows, ends = (
-            np.empty(offsets[-1]),
-            np.empty(offsets[-1], np.int64),
-            offsets.copy(),
-        )
+        dealt, ends = new_entries(offsets[-1]), offsets.copy()
         while self._found:
-            deal(*self._found.pop(), ends, distances, rows)
-        _sort(distances, rows, offsets)
-        return distances, rows, offsets
+            deal(*self._found.pop(), ends, dealt)
+
+        def sort(start: int, stop: int) -> None:
+            some = offsets[start : stop + 1]
+            sort_stretches(dealt, some, sorting_room(np.diff(some).max()))
+
+        in_pieces(count, 30e-9 * (1 + offsets[-1] / max(count, 1)), sort)
+        return *dealt, offsets
 
 
-def _sort(distances: np.ndarray, rows: np.ndarray, offsets: np.ndarray) -> None:
-    count = len(offsets) - 1
-    in_pieces(
-        count,
-        50e-9 * (1 + len(rows) / max(count, 1)),
-        lambda start, stop: sort_stretches(distances, rows, offsets[start : stop + 1]),
-    )
+def _uncounted(task: Task) -> Task:
+    return (0 for _ in task)

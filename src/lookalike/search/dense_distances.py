@@ -7,11 +7,13 @@ import numpy as np
 from lookalike.kernels import isa
 from lookalike.kernels.jit import aligned
 from lookalike.kernels.matrix import MOST_PANEL_ROWS, packer, panel_lines, tiler
-from lookalike.kernels.pairs import paired
+from lookalike.kernels.pairs import PARTIAL_SUMS, paired
+from lookalike.kernels.routines import Routine
 from lookalike.search import threads
 from lookalike.search.metrics import Metric
 
 _PANEL_BYTES = 2**17  # of packed rows, which stay in the second-level cache
+_UNROLLED_PAIRS = 2**18
 _LEAST_TILED = 4  # with fewer queries, packing the rows costs more than it saves
 
 
@@ -41,7 +43,7 @@ def distance_matrix(
         return out
 
     machine, width, columns = isa.current(), a.shape[1], block_rows(a.shape[1], 2048)
-    pack, score = packer(machine, metric.formula, b.dtype), tiler(machine, metric.formula, False)
+    pack, score = packer(machine, metric.formula, b.dtype), tile_routine(metric, *out.shape, width)
     positions = np.arange(columns, dtype=np.int32)
 
     def block(top: int, bottom: int, left: int, right: int) -> threads.Task:
@@ -65,6 +67,12 @@ def distance_matrix(
     )
     threads.run(blocks, count, advance)
     return out
+
+
+def tile_routine(metric: Metric, queries: int, rows: int, width: int) -> Routine:
+    """A large job on narrow rows gets a routine for its own width, which has no inner loops."""
+    unrolled = width <= PARTIAL_SUMS and queries * rows >= _UNROLLED_PAIRS and metric.score_cost < 1
+    return tiler(isa.current(), metric.formula, queries < 3, width * unrolled)
 
 
 def block_rows(width: int, most: int) -> int:

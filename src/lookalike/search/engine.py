@@ -8,8 +8,8 @@ import numpy as np
 
 from lookalike.kernels.candidates import Source
 from lookalike.kernels.collect import Sink
-from lookalike.search import guessing, threads
-from lookalike.search.collectors import Collector, Nearest, Selection
+from lookalike.search import threads
+from lookalike.search.collectors import Collector, Pilot, Selection
 from lookalike.search.dense_distances import distance_matrix
 from lookalike.search.finders.base import Finder, Share
 from lookalike.search.inputs import Rows
@@ -19,6 +19,7 @@ from lookalike.search.sampling import comparable
 _WORKING_BYTES = 2**24  # for all threads' queries together
 _FEWEST_QUERIES = 24  # a thread; with fewer, reading the rows would take longer than comparing
 _MUCH_NEARER = 4
+_SAMPLE = Share(1, 16)
 
 
 class Visit(NamedTuple):
@@ -61,25 +62,22 @@ def _make(
     shares = workers // groups if finder.shares_rows else 1
     most = min(
         finder.most_queries,
-        max(_WORKING_BYTES // (workers * (finder.bytes_each() + 8 * collector.k)), 1),
+        max(_WORKING_BYTES // (workers * (finder.bytes_each() + 20 * collector.k)), 1),
     )
     size = -(-count // (-(-count // (most * groups)) * groups))
 
-    def find(selection: Selection, share: Share) -> Callable[[Sink], threads.Task]:
-        return partial(finder.find, visit.source, queries[selection], share, visit.each)
+    def find(share: Share, selection: Selection, sink: Sink) -> threads.Task:
+        return finder.find(visit.source, queries[selection], share, visit.each, sink)
+
+    fraction = (
+        finder.sampled(_SAMPLE) if shares == 1 and finder.shape.rows >= 8 * collector.k else 0
+    )
+    pilot = Pilot(partial(find, _SAMPLE), fraction) if 0 < fraction < 0.1 else None
 
     def task(start: int, share: Share) -> threads.Task:
         some = selected[start : start + size]
         selection: Selection = slice(some.start, some.stop) if isinstance(some, range) else some
-        if (
-            shares == 1
-            and isinstance(selection, slice)
-            and isinstance(collector, Nearest)
-            and guessing.pays(finder, collector, selection)
-        ):
-            yield from guessing.fill(finder, collector, selection, find)
-        else:
-            yield from collector.fill(selection, shares == 1, find(selection, share))
+        return collector.fill(selection, partial(find, share), shares == 1, pilot)
 
     tasks = [task(at, Share(n, shares)) for at in range(0, count, size) for n in range(shares)]
     threads.run(tasks, workers, lambda done: advance(done * visit.weight))

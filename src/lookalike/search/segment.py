@@ -143,7 +143,7 @@ class Segment:
         distances, rows = np.empty((count, k)), np.empty((count, k), np.int64)
         score = scorer(isa.current(), self.metric.formula, self.rows.dtype).address
         source = score, self.metric.parameter, self._bytes, self.first
-        doubles, room = queries.astype(np.float64, "C"), small_room(count)
+        doubles, room = queries.astype(np.float64, "C"), small_room(count, k)
         unusual = search_small(*source, doubles, k, distances.ravel(), rows.ravel(), room)
         return None if unusual else (distances, rows)
 

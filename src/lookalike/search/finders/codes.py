@@ -68,7 +68,7 @@ class CodeBook:
             self.table = rotation.shares if rotation else np.ones(-(-width // SPAN), np.float32)
 
     def _attach(self, codes: np.ndarray, terms: np.ndarray, measures: list[float]) -> None:
-        self.codes, self.terms, self.measures = codes, terms, measures
+        self.codes, self.terms, self.measures = frozen(codes), frozen(terms), measures
         # Records have room for the shortest spans of any screen, and an odd number of cache lines,
         # which spreads them over the cache's sets.
         codes_word = padded(Header.END + SPAN_WORDS * -(-self.width // PANEL))
@@ -124,7 +124,7 @@ class CodeBook:
     def encode_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The records of float64 queries and a spare one, and their points before any rotation."""
         records = aligned(np.zeros, (len(queries) + 1, self.record_words), np.float32)
-        records[-1, Header.BAR] = -np.inf
+        records[-1, Header.BAR] = np.nan  # which nothing passes
         factor, shift = (
             records.view(np.float64)[:-1, word // 2] for word in (Header.FACTOR, Header.SHIFT)
         )

@@ -7,8 +7,9 @@ from lookalike.kernels.candidates import QUEUE, Source, new_queue
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.direct import Tiles, search_directly
 from lookalike.kernels.jit import frozen
-from lookalike.kernels.matrix import packer, tiler
-from lookalike.search.dense_distances import block_rows, new_panels
+from lookalike.kernels.matrix import packer
+from lookalike.kernels.seeds import SETS_ROOM
+from lookalike.search.dense_distances import block_rows, new_panels, tile_routine
 from lookalike.search.finders.base import Finder, Share, as_doubles, steps
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
@@ -46,12 +47,12 @@ class Direct(Finder):
     def _tiles(self, queries: int) -> Tiles:
         width, formula = self.shape.width, self.metric.formula
         block = block_rows(width, QUEUE)
-        scores = np.empty((min(queries, _TILED_QUERIES), block))
+        scores, least = np.empty((min(queries, _TILED_QUERIES), block)), np.empty(SETS_ROOM)
         if queries * _TILED_WIDTH < min(width, 64):
-            return Tiles(0, 0, _NO_PANELS, scores)
+            return Tiles(0, 0, _NO_PANELS, scores, least)
         pack = packer(isa.current(), formula, self.dtype)
-        score = tiler(isa.current(), formula, queries < 3)
-        return Tiles(pack.address, score.address, new_panels(block, width), scores)
+        score = tile_routine(self.metric, queries, self.shape.rows, width)
+        return Tiles(pack.address, score.address, new_panels(block, width), scores, least)
 
     def to_record(self) -> Record:
         return Record("direct", arrays={"positions": self.positions})

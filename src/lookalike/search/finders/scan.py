@@ -9,10 +9,11 @@ from lookalike.kernels.candidates import Source, new_queue
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.encoding import aimer
 from lookalike.kernels.grid_screens import GridScreen
+from lookalike.kernels.hits import MOST_WAITING, Aims, new_hits
 from lookalike.kernels.jit import frozen
-from lookalike.kernels.scan import MOST_WAITING, ROUNDS, Batch, Codes, scan
+from lookalike.kernels.scan import ROUNDS, Cells, Itinerary, scan
 from lookalike.kernels.screen import MOST_TILE_QUERIES, MOST_TILE_ROWS, PANEL, WIDEST
-from lookalike.kernels.sweep import HIT_ROWS, HIT_WORDS, SIFTED_QUERIES, sifter, sweeper, tile_shape
+from lookalike.kernels.sweep import SIFTED_QUERIES, sifter, sweeper, tile_shape
 from lookalike.search.finders.base import Finder, Share, as_doubles, steps
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
@@ -36,7 +37,8 @@ class Scan(Finder):
         self.book, slots = book, len(book.order)
         rows = min(_BLOCK_BYTES // shape.width, max(slots // 64, 512))  # many, for fair samples
         block = max(rows // MOST_TILE_ROWS, 1) * MOST_TILE_ROWS
-        self.starts = frozen(np.append(np.arange(0, slots, block), slots))
+        self.seed_rows = min(16 + shape.width // 6, 64) * MOST_TILE_ROWS
+        self.starts = frozen(np.array([0, *range(self.seed_rows, slots, block), slots]))
 
     @classmethod
     def build(cls, rows: np.ndarray, positions: np.ndarray, sample: Sample, shape: Shape) -> Self:
@@ -55,40 +57,32 @@ class Scan(Finder):
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue = new_queue(as_doubles(queries))
         count, cells = len(queue.queries), range(share.number, len(self.starts) - 1, share.of)
-        batch, codes = self._batch(queue.queries), self._codes(count)
-        rounds = ROUNDS if len(batch.away) else 1
+        aims, points = self._aims(queue.queries)
+        costly = self.metric.score_cost * self.shape.width >= _WORTH_WAITING
+        hits = new_hits(count, self.seed_rows, MOST_WAITING * costly)
+        lists = np.empty(count, np.int32), np.empty(SIFTED_QUERIES + MOST_TILE_QUERIES, np.int32)
+        itinerary = Itinerary(*self._itinerary(points), *lists)
+        state = source, sink, queue, self._cells(count), aims, hits, itinerary
+        rounds = ROUNDS if len(itinerary.away) else 1
         for number in range(rounds):
             last = number == rounds - 1  # the others are short, and do not count as progress
             for start, stop in steps(0, len(cells), each * count / share.of / (1 if last else 8)):
                 some, settle = cells[start:stop], last and stop == len(cells)
-                stretch = some.start, some.stop, some.step
-                scan(source, sink, queue, codes, batch, stretch, number, settle)
+                scan(*state, (some.start, some.stop, some.step), number, settle)
                 yield last * count * len(some) / (len(self.starts) - 1)
 
-    def _batch(self, queries: np.ndarray) -> Batch:
-        count, (records, points) = len(queries), self.book.encode_queries(queries)
-        costly = self.metric.score_cost * self.shape.width >= _WORTH_WAITING
-        room = MOST_WAITING if costly else 0
-        hits = np.empty((HIT_ROWS, HIT_WORDS), np.int32)
-        hits[0] = 0
-        return Batch(
-            records,
-            np.full(count, np.nan),
-            np.empty(count, np.float32),
-            *self._itinerary(points),
-            waiting=np.empty((count, room), np.int32),
-            waiting_gaps=np.empty((count, room), np.float32),
-            waiting_counts=np.zeros(count, np.int64),
-            chosen=np.empty(count, np.int32),
-            group=np.empty(SIFTED_QUERIES + MOST_TILE_QUERIES, np.int32),
-            hits=hits,
-        )
+    def _aims(self, queries: np.ndarray) -> tuple[Aims, np.ndarray]:
+        book, (records, points) = self.book, self.book.encode_queries(queries)
+        routine = aimer(isa.current(), book.screen, self.metric.formula).address
+        limits, (bars, reaches) = np.empty(len(queries)), np.empty((2, len(queries)), np.float32)
+        limits.fill(np.nan)
+        return Aims(routine, book.layout, book.terms, records, limits, bars, reaches), points
 
     def _itinerary(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """A batch's `away` and `rounds`. Here every query visits every cell, in one round."""
+        """An itinerary's `away` and `rounds`. Here every query visits every cell, in one round."""
         return np.empty((0, 0), np.float32), np.empty((0, 0), np.uint8)
 
-    def _codes(self, count: int) -> Codes:
+    def _cells(self, count: int) -> Cells:
         machine, book, screen = isa.current(), self.book, self.book.screen
         tile, one_span = tile_shape(machine, screen)[0], book.width <= screen.span(machine)
         sizes = 1, tile if count > 2 else 1
@@ -97,8 +91,7 @@ class Scan(Finder):
             tile = SIFTED_QUERIES
         else:
             one, many = (sweeper(machine, screen, size, one_span).address for size in sizes)
-        aim = aimer(machine, screen, self.metric.formula).address
-        return Codes(book.layout, book.order, self.starts, book.radii, aim, one, many, tile)
+        return Cells(book.order, self.starts, book.radii, one, many, tile)
 
     def to_record(self) -> Record:
         return Record("scan", parts={"codes": self.book.to_record()})

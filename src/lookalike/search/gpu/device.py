@@ -9,11 +9,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from lookalike.kernels.collect import Sink
-from lookalike.kernels.offers import offer_all
+from lookalike.kernels.collect import Sink, offer_all
 from lookalike.progress import Advance
 from lookalike.search import devices, inputs
-from lookalike.search.collectors import Collector
+from lookalike.search.collectors import Collector, Selection
 from lookalike.search.gpu.blocks import FLOAT_BYTES, GROUP, Block
 from lookalike.search.gpu.screens import SCREENS, TILE
 from lookalike.search.metrics import Metric
@@ -99,12 +98,13 @@ class Device:
             visit = _Visit(block, mask, working, start, numbers_at)
             size = _tile_size(block, collector.k, working)
             for some in (slice(at, at + size) for at in range(0, queries.shape[0], size)):
-                for done in collector.fill(some, True, partial(self._find, visit, queries[some])):
+                for done in collector.fill(some, partial(self._find, visit, queries)):
                     advance(done * (stop - start))
             start = stop
             del block, visit  # one that is not kept makes room for the next
 
-    def _find(self, visit: _Visit, queries: inputs.Rows, sink: Sink) -> Task:
+    def _find(self, visit: _Visit, queries: inputs.Rows, some: Selection, sink: Sink) -> Task:
+        queries = queries[some]
         dense = self._upload(queries.toarray() if inputs.is_sparse(queries) else queries).double()
         k = sink.k + bool(sink.k and sink.own_rows.max() >= 0)  # one of the k may be the query
         limits = self._upload(sink.limits)
