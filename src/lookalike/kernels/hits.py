@@ -21,16 +21,28 @@ from lookalike.kernels.candidates import (
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.jit import address, aligned, call_int, step, vector_step
 from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL, Header
-from lookalike.kernels.seeds import SETS_ROOM, lower_sets, needs_seeds, open_sets, seed_bar
-from lookalike.kernels.sweep import HIT_WORDS, MOST_TILE_HITS, SIFTED_QUERIES
-from lookalike.kernels.vectors import Pointer, Value, multiply_add
+from lookalike.kernels.seeds import SETS_ROOM, lower, needs_seeds, open_sets, seed_bar
+from lookalike.kernels.sweep import COUNT, HIT_WORDS, MOST_TILE_HITS, SIFTED_QUERIES, HitTable
+from lookalike.kernels.vectors import (
+    F32,
+    I32,
+    I64,
+    Pointer,
+    Value,
+    Variable,
+    constant,
+    count_of,
+    loop,
+    multiply_add,
+    repeat,
+    when,
+)
 
 BAR, EAGER, LEAD, REACH = (int(Header[name]) for name in ("BAR", "EAGER", "LEAD", "REACH"))
-COUNT, ENOUGH = 0, 1  # in the table of hits
 FEW = 24  # hits that are worth scoring
-MOST_WAITING = QUEUE // 2
+MOST_WAITING = QUEUE
 _SOWINGS = 6  # under a mask, the first seeds may not be allowed
-_SCORED_TOGETHER = 64
+_TAKEN_TOGETHER = QUEUE // PANEL  # hits
 
 
 class Aims(NamedTuple):
@@ -46,9 +58,10 @@ class Aims(NamedTuple):
 
 
 class Hits(NamedTuple):
-    table: np.ndarray  # as the sweeps read it
+    table: np.ndarray  # see `HitTable`
     places: np.ndarray  # (query, slot, the bits of the lead that the gaps include)
     gaps: np.ndarray  # a panel for each hit; infinite once the row is taken
+    listed: np.ndarray  # those that pass, a few at a time
     members: np.ndarray  # by query: its line of `least`
     least: np.ndarray  # the least gaps among disjoint sets of slots
     waiting: np.ndarray  # by query: positions
@@ -64,6 +77,7 @@ def new_hits(queries: int, seed_rows: int, waiting: int) -> Hits:
         np.array((0, FEW, address(places), address(gaps))),
         places,
         gaps,
+        listed=np.empty(_TAKEN_TOGETHER + 1, np.int64),
         members=np.empty(queries, np.int32),
         least=np.empty((min(queries, SIFTED_QUERIES), SETS_ROOM), np.float32),
         waiting=np.empty((queries, waiting), np.int32),
@@ -103,11 +117,15 @@ def take_hits(
         sown = sowing < _SOWINGS and need_seeds(sink, group)
         if sown:
             _lower_bars_to_seeds(sink, aims, hits, group)
-        hit = 0
+        hit, listed = 0, hits.listed
         while hit < hits.table[COUNT]:
-            queued = 0
-            while hit < hits.table[COUNT] and queued < _SCORED_TOGETHER:
-                queued, hit = _take(source, queue, order, aims, hits, hit, queued), hit + 1
+            records, terms = (
+                (aims.records, aims.records.shape[1]),
+                (aims.terms, aims.terms.shape[1]),
+            )
+            hit, queued = _sieve(hits.table, hit, aims.bars, *records, *terms, listed), 0
+            for at in range(listed[0]):
+                queued = _take(source, queue, order, aims, hits, np.uint32(listed[at + 1]), queued)
             score_queue(source, sink, queue, queued)
             for pair in range(queued):
                 aim(sink, aims, np.uint32(queue.owners[pair]))
@@ -124,10 +142,6 @@ def _take(
 ) -> int:
     """Queue the hit's rows that pass, or let them wait. Returns the queue's new length."""
     query, slot = np.uint32(hits.places[hit, 0]), hits.places[hit, 1]
-    owed = aims.records[query, LEAD] - np.int32(hits.places[hit, 2]).view(np.float32)
-    if owed > 0:  # the gaps were found before the query had a limit
-        _take_off(hits.gaps, hit * PANEL, aims.terms[np.uint32(slot) // PANEL, 1], owed)
-        hits.places[hit, 2] = np.float32(aims.records[query, LEAD]).view(np.int32)
     passing, room = within(hits.gaps, hit * PANEL, aims.bars[query]), hits.waiting.shape[1]
     while passing:
         lane, passing = np.uint32(first_bit(passing)), passing & passing - 1
@@ -139,16 +153,19 @@ def _take(
         if not room:
             queued += 1
             continue
-        eager, count = gap <= aims.records[query, EAGER], np.uint32(hits.waiting_counts[query])
-        hits.waiting[query, count], hits.waiting_gaps[query, count] = position, gap
+        count, record = hits.waiting_counts[query], aims.records[query]
+        if count == room - 1 and gap > record[EAGER]:
+            count = _thin_out(aims, hits, query)
+            if count > room // 2:  # no more can wait until the bar falls
+                record[EAGER] = np.inf
+        eager, at = gap <= record[EAGER], np.uint32(count)
+        hits.waiting[query, at], hits.waiting_gaps[query, at] = position, gap
         queued, hits.waiting_counts[query] = queued + eager, count + (not eager)
-        if hits.waiting_counts[query] == room and thin_out(aims, hits, query) > room // 2:
-            queued = release(queue, hits, query, queued)
     return queued
 
 
 @step
-def thin_out(aims: Aims, hits: Hits, query: int) -> int:
+def _thin_out(aims: Aims, hits: Hits, query: int) -> int:
     """Drop the waiting rows that no longer pass, and return how many are left."""
     positions, gaps, left = hits.waiting[query], hits.waiting_gaps[query], 0
     for at in range(hits.waiting_counts[query]):
@@ -159,11 +176,12 @@ def thin_out(aims: Aims, hits: Hits, query: int) -> int:
 
 
 @step
-def release(queue: Queue, hits: Hits, query: int, queued: int) -> int:
-    count, hits.waiting_counts[query] = hits.waiting_counts[query], 0
-    for at in range(count):
-        queue.owners[queued + at], queue.positions[queued + at] = query, hits.waiting[query, at]
-    return int(queued + count)
+def score_waiting(source: Source, sink: Sink, queue: Queue, aims: Aims, hits: Hits) -> None:
+    for query in range(len(hits.waiting)):
+        count = _thin_out(aims, hits, query)
+        for at in range(count):
+            queue.owners[at], queue.positions[at] = query, hits.waiting[query, at]
+        score_queue(source, sink, queue, count)
 
 
 @step
@@ -171,15 +189,48 @@ def _lower_bars_to_seeds(sink: Sink, aims: Aims, hits: Hits, group: np.ndarray) 
     sets = 0
     for member, query in enumerate(group):
         hits.members[query], sets = member, open_sets(sink, hits.least[member])
-    for hit in range(hits.table[COUNT]):
-        query, slot = np.uint32(hits.places[hit, 0]), hits.places[hit, 1]
-        if sink.limits[query] == np.inf:
-            least = hits.least[np.uint32(hits.members[query])]
-            lower_sets(least, slot & sets - 1, hits.gaps, hit * PANEL)
+    _lower_all_sets(hits.table, sink.limits, hits.members, hits.least, sets)
     for member, query in enumerate(group):
         aims.bars[query] = min(aims.bars[query], seed_bar(sink, query, hits.least[member], sets))
 
 
 @vector_step
-def _take_off(gaps: Pointer, first: Value, steps: Pointer, lead: Value) -> None:
-    (gaps + first).store(multiply_add(steps.load(PANEL), -lead, (gaps + first).load(PANEL)))
+def _lower_all_sets(
+    table: Pointer, limits: Pointer, members: Pointer, least: Pointer, sets: Value
+) -> None:
+    hits = HitTable(table)
+    for hit in loop(0, table[COUNT]):
+        place = hits.place(hit)
+        with when(limits[place[0]].equals(np.inf)):
+            own = least + members[place[0]] * SETS_ROOM
+            lower(own, place[1].to(I64) & sets - 1, hits.gaps, hit * PANEL)
+
+
+@vector_step
+def _sieve(
+    table: Pointer,
+    first: Value,
+    bars: Pointer,
+    records: Pointer,
+    record_words: Value,
+    terms: Pointer,
+    term_count: Value,
+    listed: Pointer,
+) -> Value:
+    """List the next hits that pass now, after their number. Returns the hit to go on from."""
+    hits, hit, count = HitTable(table), Variable(first), Variable(constant(0))
+    total = table[COUNT]
+    for _ in repeat(lambda: (hit.value < total) & (count.value < _TAKEN_TOGETHER)):
+        place, gaps = hits.place(hit.value), hits.gaps + hit.value * PANEL
+        query, slot = place[0].to(I64), place[1].to(I64)
+        lead = records[query * record_words + LEAD]
+        owed = lead - place[2].view(F32)
+        with when(owed > 0):  # the gaps were found before the query had a limit
+            steps = (terms + (slot & -PANEL) * term_count + PANEL).load(PANEL)
+            gaps.store(multiply_add(steps, -owed, gaps.load(PANEL)))
+            place[2] = lead.view(I32)
+        listed[count.value + 1] = hit.value
+        count.value += count_of((gaps.load(PANEL) <= bars[query]).any())
+        hit.value += 1
+    listed[0] = count.value
+    return hit.value

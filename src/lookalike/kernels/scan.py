@@ -8,23 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lookalike.kernels.candidates import Queue, Source, score_queue
+from lookalike.kernels.candidates import Queue, Source
 from lookalike.kernels.collect import Sink
-from lookalike.kernels.hits import (
-    COUNT,
-    ENOUGH,
-    FEW,
-    Aims,
-    Hits,
-    aim,
-    need_seeds,
-    release,
-    take_hits,
-    thin_out,
-)
+from lookalike.kernels.hits import FEW, Aims, Hits, aim, need_seeds, score_waiting, take_hits
 from lookalike.kernels.jit import call_int, jit, step
 from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL, Header
-from lookalike.kernels.sweep import MOST_TILE_HITS
+from lookalike.kernels.sweep import COUNT, ENOUGH, MOST_TILE_HITS
 
 NEED = int(Header.NEED)
 ROUNDS = 3  # the nearest cell, the next few, the rest
@@ -83,9 +72,8 @@ def scan(
                 if seeding or hits.table[COUNT] >= FEW or (at == chosen and slot >= stop):
                     take_hits(source, sink, queue, cells.order, aims, hits, group[: size * seeding])
                     seeding = seeding and need_seeds(sink, group)
-    for query in range(count if last else 0):
-        thin_out(aims, hits, query)
-        score_queue(source, sink, queue, release(queue, hits, query, 0))
+    if last:
+        score_waiting(source, sink, queue, aims, hits)
 
 
 @step

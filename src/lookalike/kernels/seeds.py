@@ -15,7 +15,6 @@ from lookalike.kernels.vectors import (
     Value,
     Variable,
     constant,
-    intrinsic,
     loop,
     minimum,
     select,
@@ -41,12 +40,13 @@ def open_sets(sink: Sink, least: np.ndarray) -> int:
     return sets
 
 
-@vector_step
-def lower_sets(least: Pointer, at: Value, values: Pointer, first: Value) -> None:
+def lower(least: Pointer, at: Value, values: Pointer, first: Value) -> None:
     """Take the 16 values from `first` into the sets from `at`."""
-    (least + at).store(
-        intrinsic("minnum", (values + first).load(GLANCE), (least + at).load(GLANCE))
-    )
+    lower = minimum((values + first).load(GLANCE), (least + at).load(GLANCE))
+    (least + at).store(lower + 0.0)  # left as it is, this becomes a masked store, which is slow
+
+
+lower_sets = vector_step(lower)
 
 
 @step

@@ -46,6 +46,7 @@ from lookalike.kernels.vectors import (
 )
 
 SIFTED_QUERIES = 60  # their records stay in the first-level cache
+COUNT, ENOUGH = 0, 1  # in a `HitTable`
 HIT_WORDS = 3  # query, slot, lead
 MOST_TILE_HITS = SIFTED_QUERIES * MOST_TILE_ROWS // PANEL + 1  # what may come on top of `enough`
 
@@ -204,22 +205,28 @@ def _passes(record: Pointer, gaps: list[Value]) -> Value:
     return reduce(minimum, gaps) <= record[Header.BAR]
 
 
-class _Hits:
-    """One tile's hits. Each is written whether or not it counts, so that none takes a branch.
+class HitTable:
+    """The number of hits, how many are enough, and the addresses of their words and their gaps."""
 
-    The table holds their number, how many are enough, and the addresses of their words and of
-    their gaps.
-    """
+    def __init__(self, table: Pointer) -> None:
+        self.table, self.words, self.gaps = table, table.follow(2, I32), table.follow(3, F32)
+
+    def place(self, hit: Value) -> Pointer:
+        return self.words + hit * HIT_WORDS
+
+
+class _Hits(HitTable):
+    """One tile's hits. Each is written whether or not it counts, so that none takes a branch."""
 
     def __init__(self, table: Pointer, first: Value, stop: Value) -> None:
-        self.table, self.first, self.stop, self.count = table, first, stop, Variable(table[0])
-        self.places, self.gaps = table.follow(2, I32), table.follow(3, F32)
+        super().__init__(table)
+        self.first, self.stop, self.count = first, stop, Variable(table[COUNT])
 
     def add(self, query: Value, record: Pointer, gaps: list[Value]) -> None:
         lanes = gaps[0].lanes
         for x in range(0, len(gaps) * lanes, PANEL):
             at, slot, panel = self.count.value, self.first + x, gaps[x // lanes :][: PANEL // lanes]
-            place = self.places + at * HIT_WORDS
+            place = self.place(at)
             place[0], place[1], place[2] = query, slot.to(I32), record.view(I32)[Header.LEAD]
             beyond = [constant(math.inf, F32, lanes)] * (PANEL // lanes - len(panel))
             for vector, values in enumerate(panel + beyond):
@@ -227,6 +234,6 @@ class _Hits:
             self.count.value += count_of(_passes(record, panel).any() & (slot < self.stop))
 
     def leave_if_enough(self, height: int) -> None:
-        self.table[0] = self.count.value
-        with when(self.count.value >= self.table[1]):
+        self.table[COUNT] = self.count.value
+        with when(self.count.value >= self.table[ENOUGH]):
             give(self.first + height)

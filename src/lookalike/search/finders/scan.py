@@ -25,6 +25,7 @@ from lookalike.search.threads import Task
 from lookalike.storage import Record
 
 _BLOCK_BYTES = 2**17  # of codes that stay in the second-level cache while all queries pass
+_SEED_ROWS = 1024  # in the first cell, among which seeds are picked
 _WORTH_WAITING = 5  # nanoseconds of arithmetic in a score, below which waiting costs more
 
 
@@ -37,8 +38,7 @@ class Scan(Finder):
         self.book, slots = book, len(book.order)
         rows = min(_BLOCK_BYTES // shape.width, max(slots // 64, 512))  # many, for fair samples
         block = max(rows // MOST_TILE_ROWS, 1) * MOST_TILE_ROWS
-        self.seed_rows = min(16 + shape.width // 6, 64) * MOST_TILE_ROWS
-        self.starts = frozen(np.array([0, *range(self.seed_rows, slots, block), slots]))
+        self.starts = frozen(np.array([0, *range(_SEED_ROWS, slots, block), slots]))
 
     @classmethod
     def build(cls, rows: np.ndarray, positions: np.ndarray, sample: Sample, shape: Shape) -> Self:
@@ -48,7 +48,7 @@ class Scan(Finder):
         return cls(shape, CodeBook(sample.metric, placed, order).encode_rows(rows))
 
     def bytes_each(self) -> int:
-        return 26 * self.shape.width + 512 + 8 * MOST_WAITING
+        return 26 * self.shape.width + 1536
 
     def sampled(self, share: Share) -> float:
         sizes = np.diff(self.starts)
@@ -59,7 +59,7 @@ class Scan(Finder):
         count, cells = len(queue.queries), range(share.number, len(self.starts) - 1, share.of)
         aims, points = self._aims(queue.queries)
         costly = self.metric.score_cost * self.shape.width >= _WORTH_WAITING
-        hits = new_hits(count, self.seed_rows, MOST_WAITING * costly)
+        hits = new_hits(count, _SEED_ROWS, min(48 + 2 * (sink.k or 64), MOST_WAITING) * costly)
         lists = np.empty(count, np.int32), np.empty(SIFTED_QUERIES + MOST_TILE_QUERIES, np.int32)
         itinerary = Itinerary(*self._itinerary(points), *lists)
         state = source, sink, queue, self._cells(count), aims, hits, itinerary
