@@ -5,7 +5,7 @@ from unittest import mock
 
 from lookalike.kernels import grid_screens, isa, product_screen, vectors
 from lookalike.kernels.vectors import I32, I64
-from lookalike.search import contents, planner, segment
+from lookalike.search import contents, joining, planner, visiting
 
 METHODS = ["direct", "tree", "scan", "clustered scan"]
 
@@ -25,10 +25,21 @@ def forced(method):
         mock.patch.object(planner, "FEWEST_CLUSTERED", 16),
         mock.patch("lookalike.search.finders.clustered.cell_count", lambda rows: -(-rows // 16)),
         mock.patch.object(contents, "_SMALL_VALUES", 0),
-        mock.patch.object(segment.Segment, "_is_small", return_value=False),
-        mock.patch.object(segment, "_SMALL_SECONDS", 0),
+        mock.patch.object(visiting, "_is_small", return_value=False),
+        mock.patch.object(visiting, "_SMALL_SECONDS", 0),
     ):
         yield
+
+
+@contextmanager
+def joined():
+    """Compare each pair of a self-join once, wherever that can be done."""
+    free = planner.Plan("scan", planner.Shape(0, 0), build=-1, each=0)
+    with (
+        mock.patch.object(planner, "joined", return_value=free),
+        mock.patch.object(joining, "_join", wraps=joining._join) as join,
+    ):
+        yield join
 
 
 @contextmanager

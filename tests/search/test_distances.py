@@ -73,3 +73,12 @@ def test_a_distance_past_float64_is_infinite_and_no_other_is():
     assert la.distance([1e308, 1e308], [0, 0]) == pytest.approx(2**0.5 * 1e308)
     assert la.distance([1e200, 1e200], [1e200, -1e200], "dot") == 0
     assert la.distance([1e-300] * 100, [0] * 100, "minkowski", 0.005) == pytest.approx(1e100)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "manhattan", "chebyshev"])
+@pytest.mark.parametrize("width", [1, 6, 16])
+def test_tiles_made_for_one_width_have_the_same_bits(metric, width):
+    a, b = np.random.default_rng(width).standard_normal((2, 520, width))
+    a[3] = b[5] = 0
+    matrix = la.pairwise_distances(a, b, metric)
+    np.testing.assert_array_equal(matrix, la.distance(a[:, None], b, metric))

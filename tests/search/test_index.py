@@ -10,22 +10,45 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import lookalike as la
-from lookalike.search import collectors, segment, using_threads
+from lookalike.search import collectors, using_threads, visiting
 from tests.search import oracle, paths
 from tests.search.cases import case
 
 
 @pytest.mark.parametrize("kind", ["normal", "duplicates"])
 @pytest.mark.parametrize("share", [0.02, 0.5, 1])
-@pytest.mark.parametrize("rebuild", [False, True])
-def test_masks(method, kind, share, rebuild, monkeypatch):
+@pytest.mark.parametrize("way", ["as they are", "afresh", "narrowed"])
+def test_masks(method, kind, share, way, monkeypatch):
     queries, rows = case(kind, 0, 900, 12, 9)
     index, where = la.Index(rows).prepare(), np.random.default_rng(0).random(900) < share
-    monkeypatch.setattr(segment, "_SUBSET_BYTES", 20_000)
-    monkeypatch.setattr(segment.Prepared, "seconds_each", lambda self, k: float(rebuild))
+    monkeypatch.setattr(visiting, "_SUBSET_BYTES", 20_000)
+    monkeypatch.setattr(visiting, "_quickest", lambda seconds: way)
     oracle.assert_nearest(index.search(queries, 5, where), queries, rows, usable=where)
     others = where & ~np.eye(900, dtype=bool)
     oracle.assert_nearest(index.search(None, 3, where), rows, rows, usable=others)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "dot", "manhattan", "hamming"])
+def test_narrowed_codes_under_every_kind_of_screen(method, metric, monkeypatch):
+    queries, rows = case("ties", 0, 700, 150, 9)
+    index, where = la.Index(rows, metric).prepare(), np.arange(700) % 7 < 3
+    monkeypatch.setattr(visiting, "_quickest", lambda seconds: "narrowed")
+    oracle.assert_nearest(index.search(queries, 5, where), queries, rows, metric, usable=where)
+
+
+@pytest.mark.parametrize(("metric", "tie"), [("cosine", 1), ("dot", 0)])
+def test_a_zero_query_finds_the_first_rows(method, metric, tie):
+    queries, rows = case("normal", 0, 900, 12, 4)
+    queries[2] = rows[1] = 0
+    index = la.Index(rows[:800], metric).prepare()
+    index.add(rows[800:])
+    index.remove([0])
+    where = (np.arange(900) < 3) | (np.arange(900) > 797)
+    distances, numbers = index.search(queries, 5, where)
+    assert (distances[2].tolist(), numbers[2].tolist()) == ([tie] * 5, [1, 2, 798, 799, 800])
+    where[0] = False
+    oracle.assert_nearest((distances, numbers), queries, rows, metric, usable=where)
+    assert index.search(None, 3)[1][0].tolist() == [2, 3, 4]
 
 
 def test_bad_masks_are_named():

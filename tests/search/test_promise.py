@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import lookalike as la
-from lookalike.search import threads, using_threads
+from lookalike.search import joining, threads, using_threads
 from tests.search import oracle, paths
 from tests.search.cases import KINDS, case
 
@@ -85,7 +85,7 @@ def test_every_float16_is_read_exactly():
     np.testing.assert_array_equal(-la.distance([1.0], halves, "dot"), halves[:, 0].astype(float))
 
 
-@pytest.mark.parametrize("k", [4, 30])
+@pytest.mark.parametrize("k", [4, 70])
 def test_batches_and_threads_change_nothing(method, k, monkeypatch):
     queries, rows = case("ties", 0, 3000, 20, 150)
     index = la.Index(rows).prepare()
@@ -102,6 +102,37 @@ def test_batches_and_threads_change_nothing(method, k, monkeypatch):
 def test_the_self_join_leaves_each_row_out(method, kind):
     rows = case(kind, 0, 400, 6, 1)[1]
     oracle.assert_nearest(la.nearest(rows, k=5), rows, rows, usable=~np.eye(400, dtype=bool))
+
+
+@pytest.mark.parametrize(("metric", "p"), oracle.METRICS)
+@pytest.mark.parametrize("kind", KINDS)
+def test_comparing_each_pair_once_changes_nothing(metric, p, kind, monkeypatch):
+    monkeypatch.setattr(joining, "_BLOCK", 100)
+    monkeypatch.setattr("lookalike.search.finders.scan._SEED_ROWS", 64)
+    monkeypatch.setattr("lookalike.search.finders.scan._BLOCK_BYTES", 1)
+    rows = case(kind, 0, 330, 9, 1)[1]
+    matrix = la.pairwise_distances(rows, rows, metric, p)
+    np.fill_diagonal(matrix, np.nan)
+    radii = np.sort(matrix)[np.arange(330), np.arange(330) % 9]
+    with paths.forced("scan"), paths.joined():
+        index = la.Index(rows, metric, p)
+        for k in (1, 6, 60):
+            assert_same(index.search(None, k), ranked(matrix, k))
+        found = index.within(None, radii)[1]
+    for line, radius, some in zip(matrix, radii, found, strict=True):
+        assert some.tolist() == np.argsort(line, kind="stable")[: (line <= radius).sum()].tolist()
+
+
+def test_a_join_keeps_row_numbers_and_counts_its_progress():
+    rows, reports = case("normal", 0, 9000, 200, 1)[1], []
+    index = la.Index(rows)
+    index.remove(np.flatnonzero(np.arange(9000) % 3))
+    with paths.joined() as join:
+        distances, numbers = index.search(None, 4, progress=lambda *done: reports.append(done))
+    assert join.called
+    assert reports[-1] == (3000, 3000)
+    expected = la.nearest(rows[::3], rows[::3], 5)
+    assert_same((distances, numbers), (expected[0][:, 1:], 3 * expected[1][:, 1:]))
 
 
 @pytest.mark.parametrize("eps", [1e-8, 0.5, 1e200])
@@ -138,6 +169,6 @@ def test_large_k(k, order):
     if order == "sorted":
         rows = rows[rows[:, 0].argsort()] * np.linspace(0.1, 2, 20_000)[:, None]
     elif order == "striped":
-        rows[np.arange(20_000) // 1024 % 16 == 0] *= 0.1
+        rows[(np.arange(20_000) - 1024) // 512 % 16 == 0] *= 0.1
     with paths.forced("scan"):
         assert_same(la.nearest(queries, rows, k), ranked(la.pairwise_distances(queries, rows), k))

@@ -1,4 +1,4 @@
-"""The routines that any screen gives: encoding rows and queries, and aiming."""
+"""The routines that any screen gives: encoding rows and queries, copying, and aiming."""
 
 from collections.abc import Callable
 
@@ -56,6 +56,25 @@ def row_encoder(isa: Isa, screen: Screen) -> Callable:
                     codes[group * PANEL] = spare.view(word)[group]
 
     return encode_rows
+
+
+@routine
+def slot_copier(isa: Isa, screen: Screen) -> Callable:
+    """Fill the slots from `start` to `stop` with the listed ones of other codes, or skip a −1."""
+    word = ir.IntType(8 * screen.slot)
+
+    def copy_slots(fields: Longs, slots: Longs, start: Int, stop: Int, new_fields: Longs) -> None:
+        old, new = Layout(fields), Layout(new_fields)
+        for slot in loop(start, stop):
+            with when(slots[slot] >= 0):
+                sides = (old, slots[slot]), (new, slot)
+                codes = [side.panel_codes(at, screen.slot).view(word) for side, at in sides]
+                terms = [side.panel_terms(at) for side, at in sides]
+                for (source, target), count in ((codes, old.groups), (terms, old.term_count)):
+                    for at in loop(0, count * PANEL, PANEL):
+                        target[at] = source[at]
+
+    return copy_slots
 
 
 @routine

@@ -109,7 +109,8 @@ def rank_cells(
 ) -> None:
     """Turn `away` from products of centres and points into bounds, and set `rounds`.
 
-    `nearest` has room for each query's nearest cells, and `worst` starts infinite.
+    Without `squares` it holds bounds already. `nearest` has room for each query's nearest cells,
+    and `worst` starts infinite.
     """
     share, zero = np.float32(error), np.float32(0)
     for cell in range(len(away)):
@@ -120,7 +121,7 @@ def rank_cells(
                 bounds[query] = -product - share * np.sqrt(squares[query] * own)
             else:
                 bounds[query] = np.sqrt(max(both - share * both - product - product, zero))
-        for query in range(len(squares)):
+        for query in range(len(worst)):
             if bounds[query] < worst[query] or cell < nearest.shape[1]:
                 cells, at = nearest[query], min(cell, nearest.shape[1] - 1)
                 while at > 0 and bounds[query] < away[cells[at - 1], query]:
@@ -128,6 +129,6 @@ def rank_cells(
                     at -= 1
                 cells[at] = cell
                 worst[query] = away[cells[min(cell, len(cells) - 1)], query]
-    for query in range(len(squares)):
+    for query in range(len(worst)):
         for at in range(nearest.shape[1]):
             rounds[nearest[query, at], query] = min(at, 1)

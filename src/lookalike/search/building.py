@@ -33,6 +33,11 @@ class Prepared(NamedTuple):
     def seconds_each(self, k: float) -> float:
         return sum(finder.plan(k).each for finder in self.finders)
 
+    def lone_scan(self) -> Scan | None:
+        """The scan that holds every row, if there is one."""
+        first, *others = self.finders
+        return first if isinstance(first, Scan) and not (others or len(self.twins)) else None
+
 
 def prepare(
     metric: Metric,

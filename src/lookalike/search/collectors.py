@@ -11,14 +11,14 @@ import numpy as np
 from lookalike.kernels.collect import Sink, deal, hand_in, list_length, open_lists
 from lookalike.kernels.ordering import Entries, new_entries, sort_stretches, sorting_room
 from lookalike.search.inputs import check_result_size
-from lookalike.search.threads import Task, in_pieces
+from lookalike.search.threads import Task, in_pieces, uncounted
 
 Selection = slice | np.ndarray  # of queries
 Find = Callable[[Selection, Sink], Task]  # offers rows to these queries
 
 _UNUSED, _NO_ROOM = np.empty(0, np.int64), new_entries(0)
 _GUESSED_FROM = 48  # k
-_SAFETY = 3  # standard deviations
+_SAFETY = 2.5  # standard deviations; about one guess in fifty is then too low
 
 
 class Pilot(NamedTuple):
@@ -50,7 +50,7 @@ def merge_nearest(
 def rank_in_sample(k: int, fraction: float) -> int:
     """A rank among a fair sample's distances that is seldom nearer than the k-th of all."""
     expected = k * fraction
-    return math.ceil(expected + _SAFETY * math.sqrt(expected) + 1)
+    return math.ceil(expected + _SAFETY * math.sqrt(expected))
 
 
 class Nearest:
@@ -75,13 +75,13 @@ class Nearest:
             pilot = None
         if pilot:
             sample = self._sink(selection, limits, rank_in_sample(self.k, pilot.fraction))
-            yield from _uncounted(pilot.find(selection, sample))
+            yield from uncounted(pilot.find(selection, sample))
         sink = self._sink(selection, limits, self.k)
         yield from find(selection, sink)
         short = np.flatnonzero(sink.counts < self.k) if pilot else _UNUSED
         if len(short):
             sink.counts[short] = 0
-            yield from _uncounted(self.fill(queries[short], find, alone))
+            yield from uncounted(self.fill(queries[short], find, alone))
         with nullcontext() if alone else self._lock:
             hand_in(sink, queries, self._best, self.counts, self.limits)
 
@@ -100,12 +100,13 @@ class Nearest:
 
 class Within:
     k = 30
+    _BYTES_EACH = 48  # at the peak
     _LEAST_ROOM = 2**19  # entries; pages that stay untouched cost nothing
 
     def __init__(self, radii: np.ndarray, own_rows: np.ndarray) -> None:
         self.limits, self.own_rows = radii, own_rows
-        self._found: list[tuple[np.ndarray, Entries]] = []
-        self._most_each = 0.0
+        self.found: list[tuple[np.ndarray, Entries]] = []
+        self._kept, self._most_each = 0, 0.0
 
     def fill(
         self, selection: Selection, find: Find, alone: bool = True, pilot: Pilot | None = None
@@ -121,28 +122,32 @@ class Within:
             )
             sink = Sink(0, limits, own_rows, room, found, tally, owners, _NO_ROOM)
             for done in find(selection, sink):
-                check_result_size(int(tally[0]))
+                check_result_size(self._kept + int(tally[0]), self._BYTES_EACH)
                 yield 0 if counted else done
             count = int(tally[0])
-            check_result_size(count + sum(len(queries) for queries, _ in self._found))
             self._most_each = max(self._most_each, count / len(limits))
             if count <= room:
                 break
             room, counted = count, True
         owners = owners[:count]
         queries = owners + selection.start if isinstance(selection, slice) else selection[owners]
-        self._found.append((queries, Entries(*(some[:count].copy() for some in found))))
+        self.keep(queries, found.distances[:count].copy(), found.rows[:count].copy())
+
+    def keep(self, queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
+        self.found.append((queries, Entries(distances, rows)))
+        self._kept += len(rows)
+        check_result_size(self._kept, self._BYTES_EACH)
 
     def result(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Distances and rows, and the offset at which each query's start."""
         count = len(self.limits)
         offsets = np.zeros(count + 1, np.int64)
-        for queries, _ in self._found:
+        for queries, _ in self.found:
             np.add.at(offsets, queries + 1, 1)
         np.cumsum(offsets, out=offsets)
         dealt, ends = new_entries(offsets[-1]), offsets.copy()
-        while self._found:
-            deal(*self._found.pop(), ends, dealt)
+        while self.found:
+            deal(*self.found.pop(), ends, dealt)
 
         def sort(start: int, stop: int) -> None:
             some = offsets[start : stop + 1]
@@ -150,7 +155,3 @@ class Within:
 
         in_pieces(count, 30e-9 * (1 + offsets[-1] / max(count, 1)), sort)
         return *dealt, offsets
-
-
-def _uncounted(task: Task) -> Task:
-    return (0 for _ in task)

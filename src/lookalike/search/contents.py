@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from lookalike.progress import Advance, Progress, track
-from lookalike.search import devices, engine, inputs
+from lookalike.search import devices, engine, inputs, joining, visiting
 from lookalike.search.collectors import Collector, Nearest, Within
+from lookalike.search.finders.scan import Scan
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
 from lookalike.search.paging import without_reading_ahead
@@ -103,7 +104,7 @@ class Contents(NamedTuple):
         """Queries that are rows of these contents come with their numbers, `own_rows`."""
         plain = where is None and own_rows is None and not (progress or self.device)
         if plain and len(self.parts) == 1 and self.parts[0].alive is None:
-            answer = self.parts[0].segment.nearest_if_small(queries, k)
+            answer = visiting.nearest_if_small(self.parts[0].segment, queries, k)
             if answer:
                 return answer
         allowed, available = self._allowed(where), 0
@@ -114,6 +115,8 @@ class Contents(NamedTuple):
         count, answers = self.size() if queries is None else queries.shape[0], []
         inputs.check_result_size(count * k)
         with track(progress, "Searching", count) as advance:
+            if queries is None and (join := self._join(allowed, k)):
+                return joining.nearest(*join, k, advance).result()
             for batch, numbers in self._batches(queries, own_rows):
                 collector = Nearest(k, numbers)
                 self._search(batch, allowed, collector, advance)
@@ -129,11 +132,20 @@ class Contents(NamedTuple):
         count, answers = self.size() if queries is None else queries.shape[0], []
         radii, allowed = checked_radii(radius, count, self.metric), self._allowed(where)
         with track(progress, "Searching", count) as advance:
+            if queries is None and (join := self._join(allowed, USUAL_K)):
+                return joining.within(*join, radii, advance).result()
             for batch, numbers in self._batches(queries, None):
                 collector, radii = Within(radii[: len(numbers)], numbers), radii[len(numbers) :]
                 self._search(batch, allowed, collector, advance)
                 answers.append(collector.result())
         return answers[0] if len(answers) == 1 else joined_lists(answers)
+
+    def _join(self, allowed: list[np.ndarray | None], k: int) -> tuple[Segment, Scan] | None:
+        """What a self-join needs to compare each pair once, where that can be done and pays."""
+        if self.device or len(self.parts) != 1 or allowed[0] is not None or self.parts[0].pages:
+            return None
+        scan = joining.scan_to_join(self.parts[0].segment, k)
+        return (self.parts[0].segment, scan) if scan else None
 
     def _batches(
         self, queries: Rows | None, own_rows: np.ndarray | None
@@ -163,17 +175,35 @@ class Contents(NamedTuple):
         if self.device:
             self._search_on(self.device, queries, allowed, collector, advance)
             return
-        scattered, earlier = [], 0
+        scattered, earlier, screened = [], 0, False
         for part, mask in zip(self.parts, allowed, strict=True):
-            visits, more = part.segment.visits(mask, count, collector.k, part.size / size)
+            visits, more = visiting.visits(part.segment, mask, count, collector.k, part.size / size)
             ready += visits
             later += [more] if more else []
-            if part.pages and any(visit.finder.method != "direct" for visit in visits):
+            screens = any(visit.finder.method != "direct" for visit in visits)
+            screened |= screens or bool(more)
+            if part.pages and screens:
                 if part.pages.are_scattered(count * collector.k, part.size, earlier):
                     scattered.append(part.pages)
                 earlier += part.size
         with without_reading_ahead(scattered) if scattered else _AS_USUAL:
-            engine.search(ready, chain(*later), queries, collector, advance)
+            zeros = self._answer_zeros(queries, allowed, collector) if screened else None
+            engine.search(ready, chain(*later), queries, collector, advance, zeros)
+
+    def _answer_zeros(
+        self, queries: Rows, allowed: list[np.ndarray | None], collector: Collector
+    ) -> np.ndarray | None:
+        """Under cosine and dot all rows tie for a zero query, so only the first can be its best."""
+        ties = self.metric.name in ("cosine", "dot") and isinstance(collector, Nearest)
+        if not ties or type(queries) is not np.ndarray or queries[:, 0].all():
+            return None
+        others = np.asarray(queries.any(1))
+        if others.all():
+            return None
+        for part, mask in zip(self.parts, allowed, strict=True):
+            visits = visiting.first_rows(part.segment, mask, collector.k + 1)
+            engine.search(visits, (), queries, collector, lambda done: None, others)
+        return ~others
 
     def _search_on(
         self,

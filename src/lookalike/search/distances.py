@@ -64,7 +64,7 @@ def _matrix(a: Any, b: Any, metric: Metric, progress: Progress) -> np.ndarray:
     inputs.check_finite(left, "a")
     sparse = inputs.is_sparse(left) or inputs.is_sparse(right)
     metric.check(left.shape[1], sparse)
-    inputs.check_result_size(left.shape[0] * right.shape[0])
+    inputs.check_result_size(left.shape[0] * right.shape[0], 8)
     with track(progress, "Measuring", left.shape[0] * right.shape[0]) as advance:
         if sparse:
             from lookalike.search.sparse import sparse_matrix
@@ -89,7 +89,7 @@ def _paired(a: Any, b: Any, metric: Metric) -> Any:
             f"a has shape {left.shape} and b {right.shape}, so their rows do not pair up. "
             "For every row against every row, use pairwise_distances or similarity_matrix."
         ) from None
-    inputs.check_result_size(math.prod(shape))
+    inputs.check_result_size(math.prod(shape), 8)
 
     def check() -> None:
         inputs.check_finite(left if left.ndim == 2 else left.reshape(-1, width), "a")

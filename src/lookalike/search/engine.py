@@ -35,16 +35,27 @@ def search(
     queries: Rows,
     collector: Collector,
     advance: Callable[[float], None],
+    answered: np.ndarray | None = None,
 ) -> None:
-    """Make all the visits. Those `later` may be built on the way, and are let go at once."""
+    """Make all the visits, for the queries that are not `answered` already.
+
+    Those `later` may be built on the way, and are let go at once.
+    """
+
+    def make(visit: Visit, selected: range | np.ndarray) -> None:
+        if answered is not None:
+            selected = np.compress(~answered[selected], selected)
+        if len(selected):
+            _make(visit, queries, selected, collector, advance)
+
     everyone = range(queries.shape[0])
     if len(visits) > 1:
         for visit, selected in _nearest_first(visits, queries):
-            _make(visit, queries, selected, collector, advance)
+            make(visit, selected)
     elif visits:
-        _make(visits[0], queries, everyone, collector, advance)
+        make(visits[0], everyone)
     for visit in later:
-        _make(visit, queries, everyone, collector, advance)
+        make(visit, everyone)
         del visit
 
 

@@ -10,6 +10,7 @@ import numpy as np
 
 from lookalike.kernels import isa
 from lookalike.kernels.elements import checker
+from lookalike.memory import check_fits
 from lookalike.search import threads
 
 Rows = Any  # a 2-D NumPy array of real numbers, or a SciPy `csr_array` in canonical form
@@ -201,12 +202,14 @@ def checked_k(k: Any, available: int, others: bool = False) -> int:
     return operator.index(k)
 
 
-def check_result_size(count: int) -> None:
+def check_result_size(count: int, bytes_each: int = 16) -> None:
+    advice = "Ask for fewer rows at a time."
     if count > MOST_RESULTS:
         raise ValueError(
             f"the answer would hold {count:,} distances or more, and the limit is "
-            f"{MOST_RESULTS:,}. Ask for fewer rows at a time."
+            f"{MOST_RESULTS:,}. {advice}"
         )
+    check_fits(count * bytes_each, "the answer", advice)
 
 
 def returning(*given: Any) -> Callable[[np.ndarray], Any]:

@@ -42,6 +42,17 @@ class Metric:
     def is_dot(self) -> bool:
         return self.name == "dot"
 
+    @property
+    def by_products(self) -> bool:
+        """Whether its screen multiplies codes, so that rows may be rotated first."""
+        return isinstance(self.screen, ProductScreen)
+
+    @property
+    def has_cells(self) -> bool:
+        """Whether a centre and a radius bound it, as they do for products and for any norm."""
+        is_norm = self.name in ("manhattan", "chebyshev") or (self.p or 0) >= 1
+        return self.by_products or is_norm
+
     def norm_factor(self, width: int) -> float:
         """A distance in `norm` is at most this many times the reach (Hölder's inequality)."""
         return (

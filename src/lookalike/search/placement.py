@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.kernels import isa
+from lookalike.kernels.grid_screens import GridScreen
 from lookalike.kernels.points import Form, placer
 from lookalike.search.metrics import Metric
 from lookalike.search.sampling import Sample
@@ -52,6 +53,11 @@ def placement(metric: Metric, scale: float, offset: np.ndarray) -> Placement:
     return Placement(metric.form, float(scale), offset, metric.parameter * (metric.form == "unit"))
 
 
+def for_codes(sample: Sample) -> Placement:
+    screen = sample.metric.screen
+    return _boxed(sample, screen.top) if isinstance(screen, GridScreen) else centred(sample)
+
+
 @np.errstate(all="ignore")
 def centred(sample: Sample) -> Placement:
     """The bulk around the origin, about 1 across."""
@@ -60,7 +66,7 @@ def centred(sample: Sample) -> Placement:
 
 
 @np.errstate(all="ignore")
-def boxed(sample: Sample, top: int) -> Placement:
+def _boxed(sample: Sample, top: int) -> Placement:
     """The bulk inside a box from 0 to `top`, with tails beyond it left to be clipped."""
     if sample.metric.form == "hashed":
         return placement(sample.metric, 1.0, np.zeros(sample.values.shape[1]))

@@ -7,7 +7,7 @@ import math
 from typing import Literal, NamedTuple
 
 from lookalike.kernels import screen, tree
-from lookalike.kernels.product_screen import SPAN, ProductScreen
+from lookalike.kernels.product_screen import SPAN
 from lookalike.search.metrics import Metric
 
 Method = Literal["direct", "tree", "scan", "clustered scan", "inverted lists"]
@@ -17,6 +17,7 @@ LEAST_BUILD = 1200e-6  # for taking a sample and setting a finder up
 WIDEST_TREE = 31  # a tree keeps 4 bytes a value, where a scan keeps 1
 WIDEST_CLUSTERED = 2048  # the rotation grows with the square of the width
 FEWEST_CLUSTERED = 8192
+NO_CONTRAST = 1.0  # stands in for a contrast that is not measured: no skipping is expected
 
 
 class Shape(NamedTuple):
@@ -60,8 +61,7 @@ def options(metric: Metric, shape: Shape, k: float) -> list[Plan]:
         found.append(_tree(metric, shape, k))
     if metric.screen and shape.width <= screen.WIDEST:
         found.append(_scan(metric, shape, k))
-    rotates = isinstance(metric.screen, ProductScreen) and shape.width <= WIDEST_CLUSTERED
-    if rotates and shape.rows >= FEWEST_CLUSTERED:
+    if metric.has_cells and shape.width <= WIDEST_CLUSTERED and shape.rows >= FEWEST_CLUSTERED:
         found.append(_clustered(metric, shape, k))
     return found
 
@@ -74,9 +74,12 @@ def estimate(method: Method, metric: Metric, shape: Shape, k: float) -> Plan:
 
 def direct(metric: Metric, shape: Shape, k: float) -> Plan:
     """In tiles. Packing the rows for them takes about as long as two queries."""
-    pair = 1.7 + metric.score_cost * shape.width * (0.8 if metric.score_cost < 1 else 1)
-    each = shape.rows * pair + _entrants(shape, k) * 25
-    return Plan("direct", shape, 2 * shape.rows * pair * NS, each * NS)
+    rows, width = shape.rows, shape.width
+    pair = (0.8 if width <= 16 else 1.5) + metric.score_cost * width * (
+        0.8 if metric.score_cost < 1 else 1
+    )
+    each = 300 + rows * pair + _entrants(shape, k) * _listing(k)
+    return Plan("direct", shape, 2 * rows * pair * NS, each * NS)
 
 
 def pair_by_pair(metric: Metric, shape: Shape) -> float:
@@ -89,33 +92,60 @@ def _score(metric: Metric, shape: Shape) -> float:
 
 
 def _entrants(shape: Shape, k: float) -> float:
-    """How many rows in random order are among the best k so far."""
-    return min(shape.rows, k * (1 + math.log(max(shape.rows / k, 1))))
+    """How many rows in random order are among the best k so far, once seeds have been picked."""
+    return min(shape.rows, k * (1.3 + math.log(max(shape.rows / max(k, 1024), 1))))
+
+
+def _listing(k: float) -> float:
+    """The nanoseconds that it takes to put a row into a query's list."""
+    return 12 + 0.5 * min(k, 100)
 
 
 def _scan(metric: Metric, shape: Shape, k: float, share: float = 1) -> Plan:
     rows, width = shape.rows, shape.width
-    sweep = share * rows * (0.11 + metric.screen_cost * width)
-    each = 400 + 5 * width + sweep + _entrants(shape, k) * (60 + 1.7 * _score(metric, shape))
-    return Plan("scan", shape, LEAST_BUILD + rows * (45 + width) * NS, each * NS)
+    entrants = min(_entrants(shape, k), 30 + 3 * k)  # a large k is searched within a guess
+    each = share * _sweep(metric, shape) + entrants * (_listing(k) + _candidate(metric, shape))
+    return Plan("scan", shape, LEAST_BUILD + rows * (55 + width) * NS, each * NS)
+
+
+def _sweep(metric: Metric, shape: Shape) -> float:
+    seeding = min(shape.rows, 1024)
+    return 300 + 5 * shape.width + seeding + shape.rows * (0.13 + metric.screen_cost * shape.width)
+
+
+def _candidate(metric: Metric, shape: Shape) -> float:
+    """A row that passes the screen, and its share of those that only just do."""
+    return 35 + 2 * _score(metric, shape)
+
+
+def joined(metric: Metric, shape: Shape, neighbours: int) -> Plan:
+    """A self-join in which each row finds this many: a sample's sweep, and half of a whole one."""
+    sweeps = _sweep(metric, shape) * 0.6 + _scan(metric, shape._replace(rows=1024), 4).each / NS
+    each = sweeps + neighbours * (50 + _candidate(metric, shape) / 2)
+    return Plan("scan", shape, LEAST_BUILD + copying(shape, in_order=False), each * NS)
+
+
+def copying(shape: Shape, in_order: bool = True) -> float:
+    """The seconds that it takes to copy these rows' codes out of a scan."""
+    return 300e-6 + shape.rows * (40 + (0.3 if in_order else 1) * shape.width) * NS
 
 
 def _clustered(metric: Metric, shape: Shape, k: float) -> Plan:
     rows, width, cells = shape.rows, shape.width, cell_count(shape.rows)
-    scan = _scan(metric, shape, k, share=_unskipped(shape))
-    axes = (2e7 + 0.5 * width**3 + 200 * width**2) * NS
-    each_row = (
-        0.025 * width * (width + 64) + cells * (0.3 + 0.04 * min(width, 64)) + 2 * width + 200
-    )
-    each = scan.each + (0.03 * width * (width + cells) + 8 * cells) * NS
-    return Plan("clustered scan", shape, scan.build + axes + 2 * rows * each_row * NS, each)
+    scan = _scan(metric, shape, k, share=_unskipped(metric, shape))
+    turning = 0.025 * width**2 if metric.by_products else 0
+    axes = 2e7 + 0.5 * width**3 + 200 * width**2
+    each_row = turning + cells * (0.3 + 0.04 * min(width, 64)) + 4 * width + 200
+    to_centre = 8 + width * (0.03 if metric.by_products else metric.score_cost)
+    build = scan.build + (axes + 2 * rows * each_row) * NS
+    return Plan("clustered scan", shape, build, scan.each + (turning + cells * to_centre) * NS)
 
 
-def _unskipped(shape: Shape) -> float:
+def _unskipped(metric: Metric, shape: Shape) -> float:
     """The clustered scan's sweeping, over the plain scan's."""
-    contrast, spans = shape.contrast or 0, max(shape.width / SPAN, 1)
+    contrast, spans = shape.contrast or 0, max(shape.width / SPAN, 1) if metric.by_products else 1
     columns = min(math.ceil(contrast * spans + 0.1) / spans, 1)
-    return 1.5 * columns * min(0.1 + 3 * contrast, 1)
+    return 1.6 * columns * min(0.1 + 10 * contrast**2, 1)
 
 
 def cell_count(rows: int) -> int:

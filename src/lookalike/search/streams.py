@@ -22,6 +22,8 @@ class Stream:
         self._given = None
         if files.is_files(source):
             source = files.RowFiles(source, columns, usual)
+        elif columns is not None:
+            raise ValueError(f"columns picks those of Parquet files, and {name} are not files")
         elif isinstance(source, Iterator) or _is_list_of_batches(source):
             rest = iter(source)
             source = next(rest, np.empty((0, 0)))

@@ -93,6 +93,11 @@ def run(
     report()
 
 
+def uncounted(task: Task) -> Task:
+    """The same steps, reporting no work done."""
+    return (0 for _ in task)
+
+
 def in_pieces(
     count: int,
     seconds_each: float,

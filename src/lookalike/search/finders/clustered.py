@@ -1,7 +1,7 @@
 """A scan that skips work: whole cells by their radius, and later columns once the first decide.
 
-Rows are clustered into cells and rotated to their principal axes. Both come from a sample and
-may be poor without harm: every radius and residual is then measured on the rows themselves.
+Rows are clustered into cells and, for products, rotated to their principal axes. Both come from a
+sample and may be poor without harm: every radius and residual is measured on the rows themselves.
 """
 
 import threading
@@ -13,22 +13,24 @@ from threadpoolctl import ThreadpoolController
 
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.points import FAR, padded, panels_of, product_error
-from lookalike.kernels.product_screen import SPAN, ProductScreen
+from lookalike.kernels.product_screen import SPAN
 from lookalike.kernels.scan import ROUNDS, rank_cells
 from lookalike.kernels.screen import PANEL
 from lookalike.search import threads
-from lookalike.search.finders.base import stored
+from lookalike.search.dense_distances import distance_matrix, pair_distances
+from lookalike.search.finders.base import Share, stored
 from lookalike.search.finders.codes import CodeBook, Rotation, multiply
 from lookalike.search.finders.scan import Scan
 from lookalike.search.metrics import Metric
-from lookalike.search.placement import centred
-from lookalike.search.planner import Shape, cell_count
+from lookalike.search.placement import for_codes
+from lookalike.search.planner import Plan, Shape, cell_count
 from lookalike.search.sampling import Sample, sample_places
 from lookalike.storage import Record
 
 _NEAR_CELLS = 8  # visited before the rest
 _SAMPLE_BYTES = 2**24
 _LLOYD_STEPS = 5
+_ROUNDING = 2.0**-20  # to float32, with room to spare
 _BLOCK = 256  # points whose distances to every centre stay in cache
 
 _blas_lock = threading.Lock()  # BLAS's limit is the whole process's, and must be put back in order
@@ -45,7 +47,7 @@ class ClusteredScan(Scan):
 
     @classmethod
     def build(cls, rows: np.ndarray, positions: np.ndarray, sample: Sample, shape: Shape) -> Self:
-        placed, width, cells = centred(sample), padded(shape.width), cell_count(shape.rows)
+        placed, width, cells = for_codes(sample), padded(shape.width), cell_count(shape.rows)
 
         def points_at(some: np.ndarray) -> np.ndarray:
             points = np.zeros((len(some), width), np.float32)
@@ -68,22 +70,44 @@ class ClusteredScan(Scan):
 
         threads.in_pieces(shape.rows, (3 * width + 2 * len(centres)) * 1e-9, assign, most=_BLOCK)
         order, starts, panel_radii, used = _lay_out(positions, homes, radii)
-        book = CodeBook(sample.metric, placed, order, rotation, panel_radii).encode_rows(rows)
+        turned = rotation if sample.metric.by_products else None
+        book = CodeBook(sample.metric, placed, order, turned, panel_radii).encode_rows(rows)
         return cls(shape, book)._with_cells(starts, centres[used])
 
+    def narrowed(self, allowed: np.ndarray) -> Self:
+        slots = np.flatnonzero(self._holds(allowed))
+        homes = np.searchsorted(self.starts, slots, "right") - 1
+        order, starts, radii, used = _lay_out(slots, homes, self.book.radii[slots // PANEL])
+        finder = type(self)(self.shape._replace(rows=len(slots)), self.book.picked(order, radii))
+        return finder._with_cells(starts, self.centres[used])
+
+    def narrowed_plan(self, kept: int, k: float) -> Plan:
+        """Every cell stays, and costs as much as a panel more."""
+        return super().narrowed_plan(kept + len(self.centres) * PANEL, k)
+
     def bytes_each(self) -> int:
-        return super().bytes_each() + 9 * len(self.centres)
+        return super().bytes_each() + (9 if self.metric.by_products else 17) * len(self.centres)
+
+    def sampled(self, share: Share) -> float:
+        return 0
 
     def _itinerary(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, cells = len(points), len(self.centres)
-        if count < PANEL:  # too few to fill a panel, so the centres are the panels
+        squares = _squares(points if self.metric.by_products else points[:0])
+        if not self.metric.by_products:
+            with threads.using_threads(1):
+                distances = distance_matrix(self.metric, self.centres, points)
+                away = (distances * (1 - _ROUNDING) - _moved(self.metric, points)).astype(
+                    np.float32
+                )
+        elif count < PANEL:  # too few to fill a panel, so the centres are the panels
             away = np.ascontiguousarray(multiply(points, self._panels)[:, :cells].T)
         else:
             away = multiply(self.centres, panels_of(points.T))
         rounds = np.full(away.shape, ROUNDS - 1, np.uint8)
         rank_cells(
             away,
-            _squares(points),
+            squares,
             self._squares,
             product_error(points.shape[1]) + 2.0**-20,
             self.metric.is_dot,
@@ -103,7 +127,7 @@ class ClusteredScan(Scan):
         slots, starts = len(finder.book.order), stored(record, "starts", np.int64, None)
         inside = (starts >= 0) & (starts <= slots) & (starts % PANEL == 0)
         cut = len(starts) > 1 and inside.all() and (np.diff(starts) > 0).all()
-        if not cut or not finder.book.rotation or not isinstance(metric.screen, ProductScreen):
+        if not (cut and metric.has_cells and len(finder.book.radii) == slots // PANEL):
             raise ValueError("its cells do not divide its slots")
         centres = stored(record, "centres", np.float32, len(starts) - 1, padded(shape.width))
         return finder._with_cells(starts.copy(), centres)
@@ -172,10 +196,21 @@ def _centres(points: np.ndarray, leading: np.ndarray, count: int) -> np.ndarray:
 
 def _radii(points: np.ndarray, centres: np.ndarray, metric: Metric) -> np.ndarray:
     """Distances to the centres, rounded up to cover their own error and the points' rounding."""
+    if not metric.by_products:
+        with threads.using_threads(1):
+            return pair_distances(metric, points, centres) * (1 + _ROUNDING) + _moved(
+                metric, points
+            )
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
     points -= centres
     radii = np.sqrt(np.einsum("ij,ij->i", points, points)) * 1.001 + lengths * 2.0**-20 + 2.0**-50
     return np.where(lengths < FAR / 2, radii, np.inf) if metric.is_dot else radii
+
+
+def _moved(metric: Metric, points: np.ndarray) -> np.ndarray:
+    """More than rounding has moved each point, in a norm."""
+    origin = np.broadcast_to(np.zeros(points.shape[1], np.float32), points.shape)
+    return pair_distances(metric, points, origin) * _ROUNDING + 2.0**-50
 
 
 def _lay_out(
@@ -188,10 +223,6 @@ def _lay_out(
     ends = np.cumsum(sizes[used])
     starts = np.append(0, np.cumsum(-(-sizes[used] // PANEL) * PANEL))
     order, slot_radii = np.full(starts[-1], -1, np.int32), np.zeros(starts[-1], np.float32)
-    for start, end, size in zip(starts, ends, sizes[used], strict=False):
-        members = ranked[end - size : end]
-        order[start : start + size], slot_radii[start : start + size] = (
-            positions[members],
-            radii[members],
-        )
+    slots = np.arange(len(ranked)) + np.repeat(starts[:-1] - (ends - sizes[used]), sizes[used])
+    order[slots], slot_radii[slots] = positions[ranked], radii[ranked]
     return order, starts, slot_radii.reshape(-1, PANEL).max(1), used

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from lookalike.kernels import isa
-from lookalike.kernels.encoding import query_encoder, row_encoder
+from lookalike.kernels.encoding import query_encoder, row_encoder, slot_copier
 from lookalike.kernels.grid_screens import PowerScreen
 from lookalike.kernels.jit import aligned, frozen
 from lookalike.kernels.points import multiplier, padded, product_error
@@ -55,7 +55,7 @@ class CodeBook:
             frozen(order),
             rotation,
         )
-        self.radii = frozen(radii) if rotation else _NO_RADII
+        self.radii = frozen(radii)
         self.width = width = len(placed.offset)
         screen: Any = metric.screen
         self.screen: Screen = replace(screen, early=True) if rotation else screen
@@ -79,7 +79,7 @@ class CodeBook:
             "terms": terms.ctypes.data,
             "table": self.table.ctypes.data,
             "radii": self.radii.ctypes.data,
-            "has_radii": self.radii is not _NO_RADII,
+            "has_radii": len(self.radii) > 1,
             "width": self.width,
             "groups": codes.shape[1],
             "term_count": terms.shape[1],
@@ -94,9 +94,8 @@ class CodeBook:
         self.layout = frozen(np.array([record], LAYOUT).view(np.int64))
 
     def encode_rows(self, rows: np.ndarray) -> Self:
-        terms = np.zeros(self.terms_shape, np.float32)
-        terms[:, 0] = np.inf
-        self._attach(aligned(np.zeros, self.codes_shape, np.uint8), terms, [0, 0, 0])
+        codes, terms = self._blank()
+        self._attach(codes, terms, [0, 0, 0])
         encode, width = row_encoder(isa.current(), self.screen), padded(self.width)
         block = max(_POINT_BYTES // (4 * width), 96 if self.rotation else 1)
         worsts = []
@@ -118,8 +117,27 @@ class CodeBook:
             : len(self.order) // PANEL : -(-len(terms) // 64), min(1, terms.shape[1] - 1), 0
         ]
         typical = abs(float(np.sort(some)[len(some) // 2]))
-        self._attach(self.codes, terms, [*np.max(worsts, 0).tolist(), typical])
+        self._attach(codes, terms, [*np.max(worsts, 0).tolist(), typical])
         return self
+
+    def picked(self, slots: np.ndarray, radii: np.ndarray = _NO_RADII) -> Self:
+        """A copy of these slots, in whole panels. One of −1 is padding."""
+        order = np.where(slots < 0, -1, self.order[slots]).astype(np.int32)
+        book = type(self)(self.metric, self.placed, order, self.rotation, radii)
+        book._attach(*book._blank(), self.measures)
+        copy, slots = slot_copier(isa.current(), self.screen), slots.astype(np.int64)
+
+        def work(start: int, stop: int) -> None:
+            copy(self.layout, slots, start, stop, book.layout)
+
+        threads.in_pieces(len(slots), (20 + 0.3 * self.width) * 1e-9, work, PANEL)
+        return book
+
+    def _blank(self) -> tuple[np.ndarray, np.ndarray]:
+        """Codes and terms in which every slot is padding."""
+        terms = np.zeros(self.terms_shape, np.float32)
+        terms[:, 0] = np.inf
+        return aligned(np.zeros, self.codes_shape, np.uint8), terms
 
     def encode_queries(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The records of float64 queries and a spare one, and their points before any rotation."""
@@ -151,7 +169,8 @@ class CodeBook:
     def to_record(self) -> Record:
         arrays = {"offset": self.placed.offset, "order": self.order}
         arrays |= {"codes": self.codes, "terms": self.terms}
-        arrays |= {**self.rotation._asdict(), "radii": self.radii} if self.rotation else {}
+        arrays |= self.rotation._asdict() if self.rotation else {}
+        arrays |= {"radii": self.radii} if len(self.radii) == len(self.order) // PANEL else {}
         return Record("codes", {"scale": self.placed.scale, "measures": self.measures}, arrays)
 
     @classmethod
@@ -161,11 +180,12 @@ class CodeBook:
         if len(order) % PANEL:
             raise ValueError("its slots do not fill whole panels")
         rotation, radii = None, _NO_RADII
-        if "panels" in record.arrays:
+        if "panels" in record.arrays and metric.by_products:
             rotation = Rotation(
                 stored(record, "panels", np.float32, padded(width) // PANEL, width, PANEL),
                 stored(record, "shares", np.float32, -(-width // SPAN)),
             )
+        if "radii" in record.arrays:
             radii = stored(record, "radii", np.float32, len(order) // PANEL)
         book = cls(metric, placement(metric, record.meta["scale"], offset), order, rotation, radii)
         codes = stored(record, "codes", np.uint8, *book.codes_shape)

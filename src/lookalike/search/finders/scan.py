@@ -18,8 +18,8 @@ from lookalike.search.finders.base import Finder, Share, as_doubles, steps
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
-from lookalike.search.placement import boxed, centred
-from lookalike.search.planner import Method, Shape
+from lookalike.search.placement import for_codes
+from lookalike.search.planner import Method, Plan, Shape, copying, estimate
 from lookalike.search.sampling import Sample
 from lookalike.search.threads import Task
 from lookalike.storage import Record
@@ -42,24 +42,39 @@ class Scan(Finder):
 
     @classmethod
     def build(cls, rows: np.ndarray, positions: np.ndarray, sample: Sample, shape: Shape) -> Self:
-        screen = sample.metric.screen
-        placed = boxed(sample, screen.top) if isinstance(screen, GridScreen) else centred(sample)
         order = np.concatenate([positions, np.full(-len(positions) % PANEL, -1, np.int32)])
-        return cls(shape, CodeBook(sample.metric, placed, order).encode_rows(rows))
+        return cls(shape, CodeBook(sample.metric, for_codes(sample), order).encode_rows(rows))
+
+    def narrowed(self, allowed: np.ndarray) -> Self:
+        """A scan of the allowed positions alone, whose codes are copied from this one's."""
+        return self.rearranged(np.flatnonzero(self._holds(allowed)))
+
+    def narrowed_plan(self, kept: int, k: float) -> Plan:
+        shape = self.shape._replace(rows=kept)
+        return estimate(self.method, self.metric, shape, k)._replace(build=copying(shape))
+
+    def _holds(self, allowed: np.ndarray) -> np.ndarray:
+        """Whether each slot's row is allowed. Positions may come from a file."""
+        return (self.book.order >= 0) & allowed.take(self.book.order, mode="clip")
+
+    def rearranged(self, slots: np.ndarray) -> Self:
+        padded = np.append(slots, np.full(-len(slots) % PANEL, -1))
+        return type(self)(self.shape._replace(rows=len(slots)), self.book.picked(padded))
 
     def bytes_each(self) -> int:
         return 26 * self.shape.width + 1536
 
     def sampled(self, share: Share) -> float:
         sizes = np.diff(self.starts)
-        return 0 if self.book.rotation else sizes[share.number :: share.of].sum() / sizes.sum()
+        return sizes[share.number :: share.of].sum() / sizes.sum()
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue = new_queue(as_doubles(queries))
         count, cells = len(queue.queries), range(share.number, len(self.starts) - 1, share.of)
         aims, points = self._aims(queue.queries)
-        costly = self.metric.score_cost * self.shape.width >= _WORTH_WAITING
-        hits = new_hits(count, _SEED_ROWS, min(48 + 2 * (sink.k or 64), MOST_WAITING) * costly)
+        # Under a radius the bar never falls, so there is nothing to wait for.
+        waits = sink.k > 0 and self.metric.score_cost * self.shape.width >= _WORTH_WAITING
+        hits = new_hits(count, _SEED_ROWS, min(48 + 2 * sink.k, MOST_WAITING) * waits)
         lists = np.empty(count, np.int32), np.empty(SIFTED_QUERIES + MOST_TILE_QUERIES, np.int32)
         itinerary = Itinerary(*self._itinerary(points), *lists)
         state = source, sink, queue, self._cells(count), aims, hits, itinerary
@@ -86,7 +101,7 @@ class Scan(Finder):
         machine, book, screen = isa.current(), self.book, self.book.screen
         tile, one_span = tile_shape(machine, screen)[0], book.width <= screen.span(machine)
         sizes = 1, tile if count > 2 else 1
-        if book.rotation or (screen.early and not one_span):
+        if self.method != "scan" or (screen.early and not one_span):
             one, many = (sifter(machine, screen, size).address for size in sizes)
             tile = SIFTED_QUERIES
         else:
