@@ -36,6 +36,7 @@ Form = Literal["plain", "unit", "hashed"]
 
 FAR = 2.0**40  # typical points have coordinates near 1; squares of these still fit in float32
 PADDING = 16  # points are stored with zeros up to a multiple of this many coordinates
+_AHEAD = 1024  # bytes; the processor alone does not fetch rows early enough
 _DEPTH = 128  # products added in a row before they join the total
 
 
@@ -68,6 +69,7 @@ def placer(isa: Isa, dtype: np.dtype, form: Form) -> Callable:
                     factor = scale / length
                 for column, mask in strips(width, lanes):
                     values = row.read(column, lanes, mask)
+                    (row.start + column + _AHEAD // dtype.itemsize).prefetch()
                     if form == "hashed":
                         point = _hashed(values)
                     else:

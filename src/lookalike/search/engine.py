@@ -11,7 +11,7 @@ from lookalike.kernels.collect import Sink
 from lookalike.search import threads
 from lookalike.search.collectors import Collector, Pilot, Selection
 from lookalike.search.dense_distances import distance_matrix
-from lookalike.search.finders.base import Finder, Share
+from lookalike.search.finders.base import SAMPLE, Finder, Share
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import METRICS
 from lookalike.search.sampling import comparable
@@ -19,7 +19,6 @@ from lookalike.search.sampling import comparable
 _WORKING_BYTES = 2**24  # for all threads' queries together
 _FEWEST_QUERIES = 24  # a thread; with fewer, reading the rows would take longer than comparing
 _MUCH_NEARER = 4
-_SAMPLE = Share(1, 16)
 
 
 class Visit(NamedTuple):
@@ -80,10 +79,8 @@ def _make(
     def find(share: Share, selection: Selection, sink: Sink) -> threads.Task:
         return finder.find(visit.source, queries[selection], share, visit.each, sink)
 
-    fraction = (
-        finder.sampled(_SAMPLE) if shares == 1 and finder.shape.rows >= 8 * collector.k else 0
-    )
-    pilot = Pilot(partial(find, _SAMPLE), fraction) if 0 < fraction < 0.1 else None
+    samples = shares == 1 and 0 < finder.sampled < 0.1 and finder.shape.rows >= 8 * collector.k
+    pilot = Pilot(partial(find, SAMPLE), finder.sampled) if samples else None
 
     def task(start: int, share: Share) -> threads.Task:
         some = selected[start : start + size]

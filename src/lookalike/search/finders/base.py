@@ -16,10 +16,16 @@ from lookalike.storage import Record
 
 
 class Share(NamedTuple):
-    """One thread's part of the rows, when there are too few queries to divide."""
+    """A part of the rows: of a scan's cells, every `of`-th from `number` on.
+
+    Threads take one each when there are too few queries to divide.
+    """
 
     number: int = 0
     of: int = 1
+
+
+SAMPLE = Share(1, 16)
 
 
 class Finder(ABC):
@@ -29,6 +35,7 @@ class Finder(ABC):
     shares_rows = True  # it can divide its rows among threads
     most_queries = 1024  # in one call, which is as many as stay in cache
     overhead = 100e-6  # seconds of Python in one call
+    sampled = 0.0  # the fraction of the rows in the share `SAMPLE`, if that is a fair sample
 
     def __init__(self, metric: Metric, shape: planner.Shape, centre: np.ndarray | None) -> None:
         self.metric, self.shape, self.centre = metric, shape, centre
@@ -39,10 +46,6 @@ class Finder(ABC):
     def bytes_each(self) -> int:
         """The working memory for one query."""
         return 16 * self.shape.width
-
-    def sampled(self, share: Share) -> float:
-        """The fraction of the rows in a share, if that is a fair sample of them; or else 0."""
-        return 0
 
     @abstractmethod
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:

@@ -18,7 +18,7 @@ from lookalike.kernels.scan import ROUNDS, rank_cells
 from lookalike.kernels.screen import PANEL
 from lookalike.search import threads
 from lookalike.search.dense_distances import distance_matrix, pair_distances
-from lookalike.search.finders.base import Share, stored
+from lookalike.search.finders.base import stored
 from lookalike.search.finders.codes import CodeBook, Rotation, multiply
 from lookalike.search.finders.scan import Scan
 from lookalike.search.metrics import Metric
@@ -41,7 +41,7 @@ class ClusteredScan(Scan):
     overhead = 200e-6
 
     def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:
-        self.starts, self.centres = frozen(starts), centres
+        self.starts, self.centres, self.sampled = frozen(starts), centres, 0
         self._panels, self._squares = panels_of(centres.T), _squares(centres)
         return self
 
@@ -87,9 +87,6 @@ class ClusteredScan(Scan):
 
     def bytes_each(self) -> int:
         return super().bytes_each() + (9 if self.metric.by_products else 17) * len(self.centres)
-
-    def sampled(self, share: Share) -> float:
-        return 0
 
     def _itinerary(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         count, cells = len(points), len(self.centres)

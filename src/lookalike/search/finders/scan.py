@@ -14,7 +14,7 @@ from lookalike.kernels.jit import frozen
 from lookalike.kernels.scan import ROUNDS, Cells, Itinerary, scan
 from lookalike.kernels.screen import MOST_TILE_QUERIES, MOST_TILE_ROWS, PANEL, WIDEST
 from lookalike.kernels.sweep import SIFTED_QUERIES, sifter, sweeper, tile_shape
-from lookalike.search.finders.base import Finder, Share, as_doubles, steps
+from lookalike.search.finders.base import SAMPLE, Finder, Share, as_doubles, steps
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
@@ -39,6 +39,7 @@ class Scan(Finder):
         rows = min(_BLOCK_BYTES // shape.width, max(slots // 64, 512))  # many, for fair samples
         block = max(rows // MOST_TILE_ROWS, 1) * MOST_TILE_ROWS
         self.starts = frozen(np.array([0, *range(_SEED_ROWS, slots, block), slots]))
+        self.sampled = np.diff(self.starts)[SAMPLE.number :: SAMPLE.of].sum() / slots
 
     @classmethod
     def build(cls, rows: np.ndarray, positions: np.ndarray, sample: Sample, shape: Shape) -> Self:
@@ -63,10 +64,6 @@ class Scan(Finder):
 
     def bytes_each(self) -> int:
         return 26 * self.shape.width + 1536
-
-    def sampled(self, share: Share) -> float:
-        sizes = np.diff(self.starts)
-        return sizes[share.number :: share.of].sum() / sizes.sum()
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue = new_queue(as_doubles(queries))
