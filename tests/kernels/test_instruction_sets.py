@@ -7,6 +7,7 @@ import pytest
 
 import lookalike as la
 from lookalike.kernels import isa
+from lookalike.kernels.elements import checker
 from lookalike.kernels.grid_screens import ManhattanScreen
 from lookalike.kernels.product_screen import ProductScreen
 from lookalike.kernels.routines import optimised
@@ -74,3 +75,26 @@ def test_an_instruction_set_can_be_chosen(monkeypatch):
     monkeypatch.setenv("LOOKALIKE_ISA", "mmx")
     with pytest.raises(ValueError, match=r"this processor runs .*portable"):
         isa.current.__wrapped__()
+
+
+@pytest.mark.parametrize("chosen", isa.ISAS, ids=lambda chosen: chosen.name)
+@pytest.mark.parametrize("metric", ["euclidean", "dot"])
+def test_short_rows_beside_long_ones_in_every_lane(chosen, metric):
+    """Each row has a step of its own, which a tile narrower than a panel must look up rightly."""
+    random = np.random.default_rng(0)
+    angles = random.uniform(0, 2 * np.pi, 3000)
+    rows = np.column_stack([np.cos(angles), np.sin(angles)])
+    rows[random.random(3000) < 0.1] *= 0.01
+    queries = random.standard_normal((200, 2))
+    expected = la.pairwise_distances(queries, rows, metric).argsort(kind="stable")[:, :10]
+    with paths.forced("scan"), paths.instruction_set(chosen):
+        np.testing.assert_array_equal(la.nearest(queries, rows, 10, metric)[1], expected)
+
+
+@pytest.mark.parametrize("chosen", isa.ISAS, ids=lambda chosen: chosen.name)
+@pytest.mark.parametrize("dtype", [np.float16, np.float32, np.float64])
+def test_an_infinity_is_seen_in_every_lane(chosen, dtype):
+    with paths.instruction_set(chosen):
+        all_finite = checker(isa.current(), np.dtype(dtype))
+    lines = np.where(np.eye(301, 300), np.inf, 1).astype(dtype)
+    assert [all_finite(line, 300) for line in lines] == [0] * 300 + [1]

@@ -78,8 +78,9 @@ def _damage(record, random):
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
 @pytest.mark.parametrize("kind", ["normal", "duplicates", "far groups"])
-def test_a_damaged_file_is_refused_or_searched_within_bounds(method, kind, tmp_path):
-    queries, rows = case(kind, 0, 300, 9, 7)
+@pytest.mark.parametrize("width", [9, 70])
+def test_a_damaged_file_is_refused_or_searched_within_bounds(method, kind, width, tmp_path):
+    queries, rows = case(kind, 0, 300, width, 7)
     path, random, refused = tmp_path / "rows.lookalike", np.random.default_rng(0), 0
     original = la.Index(rows).prepare()
     for _ in range(40):
@@ -94,3 +95,26 @@ def test_a_damaged_file_is_refused_or_searched_within_bounds(method, kind, tmp_p
         with contextlib.suppress(ValueError):
             assert np.isin(index.search(queries, 3)[1], index.row_numbers).all()
     assert 0 < refused < 40
+
+
+def _codes(record):
+    return next(part for part in _records(record) if part.kind == "codes")
+
+
+@pytest.mark.parametrize("measure", [float("nan"), -1.0])
+def test_codes_with_impossible_measures_are_refused(measure):
+    with paths.forced("scan"):
+        record = la.Index(case("normal", 0, 300, 70, 1)[1]).to_record()
+    _codes(record).meta["measures"] = [1.0, 1.0, measure]
+    with pytest.raises(ValueError, match="measures"):
+        la.Index.from_record(record)
+
+
+def test_a_mask_over_lost_rows_names_the_damage(monkeypatch):
+    queries, rows = case("normal", 0, 300, 70, 7)
+    with paths.forced("scan"):
+        record = la.Index(rows).to_record()
+    _codes(record).arrays["order"] = np.zeros_like(_codes(record).arrays["order"])
+    monkeypatch.setattr("lookalike.search.visiting._quickest", lambda seconds: "narrowed")
+    with pytest.raises(ValueError, match="damaged"):
+        la.Index.from_record(record).search(queries, 3, np.arange(300) > 9)

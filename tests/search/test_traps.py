@@ -1,6 +1,7 @@
 """Inputs on which the usual tools go wrong, and the worked examples."""
 
 import multiprocessing
+import threading
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -8,6 +9,8 @@ import numpy as np
 import pytest
 
 import lookalike as la
+from lookalike.search import segment
+from tests.search import paths
 
 X = np.array(
     [
@@ -107,6 +110,24 @@ def test_no_matrix_is_held():
     assert peak_bytes(lambda: la.top_similar(rows, rows)) < 40_000 * 160 + 30e6
 
 
+def test_a_join_does_not_hold_every_tie():
+    rows = np.random.default_rng(0).random((4000, 40)) < 0.5  # every pair is 1 apart
+    with paths.forced("scan"), paths.joined() as join:
+        index = la.Index(rows, "chebyshev")
+        index.prepare().search(None)
+        assert peak_bytes(index.search) < 50e6
+    assert join.called
+
+
+def test_dot_with_a_query_whose_length_overflows(method):
+    random = np.random.default_rng(0)
+    centres = random.standard_normal((20, 64))
+    rows = (centres[random.integers(20, size=600)] + random.standard_normal((600, 64))) * 1e-10
+    queries = np.sign(random.standard_normal((20, 64))) * 1.7e308
+    expected = la.pairwise_distances(queries, rows, "dot").argsort(kind="stable")[:, :5]
+    np.testing.assert_array_equal(la.Index(rows, "dot").prepare().search(queries, 5)[1], expected)
+
+
 def test_an_index_keeps_one_copy_and_about_a_byte_a_value():
     rows, kept = np.random.default_rng(0).standard_normal((50_000, 64), np.float32), []
     la.Index(rows)
@@ -142,3 +163,35 @@ def test_a_search_a_fork_and_a_search():
     expected = _large_search()
     with multiprocessing.get_context("fork").Pool(1) as pool:
         assert pool.apply_async(_large_search).get(120) == expected
+
+
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_search_and_a_fork_while_another_thread_prepares(monkeypatch):
+    random = np.random.default_rng(0)
+    rows = 9 * random.standard_normal((50, 40)).repeat(400, 0) + random.standard_normal(
+        (20_000, 40)
+    )
+    index, started, go_on, prepare = (
+        la.Index(rows),
+        *(threading.Event() for _ in "ab"),
+        segment.prepare,
+    )
+
+    def stalled(*arguments):
+        monkeypatch.setattr(segment, "prepare", prepare)
+        started.set()
+        assert go_on.wait(120)
+        return prepare(*arguments)
+
+    monkeypatch.setattr(segment, "prepare", stalled)
+    with ThreadPoolExecutor(1) as pool:
+        preparing = pool.submit(index.prepare)
+        assert started.wait(120)
+        child = multiprocessing.get_context("fork").Process(target=index.prepare, daemon=True)
+        child.start()
+        child.join(60)
+        found = index.search(rows[:3], 1)[1].tolist()
+        go_on.set()
+    assert (child.exitcode, found) == (0, [[0], [1], [2]])
+    assert preparing.result().plan().startswith("clustered scan")

@@ -1,7 +1,7 @@
 """`lookalike export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -47,7 +47,7 @@ def export(
 
     start_engine(threads)
     saved = la.load(model) if threshold is None else open_model(model, threshold, threads)
-    rows = None
+    rows: Any = None
     if example is not None:
         if example.suffix.lower() == ".npy":
             rows = load_array(example)

@@ -6,10 +6,11 @@ import numpy as np
 
 from lookalike.kernels.collect import Sink, offer
 from lookalike.kernels.jit import call_int, step, vector_step
+from lookalike.kernels.screen import PANEL
 from lookalike.kernels.vectors import Pointer, Value, lowest_bit
 
 QUEUE = 512  # candidates that are scored together
-GLANCE = 16  # values that are compared with a bar at once
+GLANCE = PANEL  # values that are compared with a bar at once
 
 
 class Source(NamedTuple):

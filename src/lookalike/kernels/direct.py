@@ -83,9 +83,9 @@ def _offer_near(
     for first in range(0, count, GLANCE):
         near = within(scores, first, bar)
         while near:
-            at, near = np.uint64(first + first_bit(near)), near & near - 1
-            if scores[at] <= sink.limits[query]:
-                accept(source, sink, query, queue.positions[at], scores[at])
+            row, near = np.uint64(first + first_bit(near)), near & near - 1
+            if scores[row] <= sink.limits[query]:
+                accept(source, sink, query, queue.positions[row], scores[row])
                 bar = min(bar, sink.limits[query])
 
 
@@ -120,7 +120,10 @@ def search_small(
     rows: np.ndarray,
     room: np.ndarray,
 ) -> int:
-    """A whole search in one call, since a small one takes less time than its set-up in Python."""
+    """A whole search in one call, since a small one takes less time than its set-up in Python.
+
+    There is no room for sorting, so k is at most `SORTED_UP_TO`.
+    """
     total, words, none, unusual = len(queries), room.view(np.int32), room[:0], 0
     length, own = k + -k % LANES, room[2 * QUEUE :]
     limits, own_rows, counts = own[:total].view(np.float64), own[total:], own[2 * total :][:total]

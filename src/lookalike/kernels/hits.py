@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lookalike.kernels.aims import BAR, EAGER, LEAD, Aims, aim
 from lookalike.kernels.candidates import (
     QUEUE,
     Queue,
@@ -19,8 +20,8 @@ from lookalike.kernels.candidates import (
     within,
 )
 from lookalike.kernels.collect import Sink
-from lookalike.kernels.jit import address, aligned, call_int, step, vector_step
-from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL, Header
+from lookalike.kernels.jit import address, aligned, step, vector_step
+from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL, panel_offset
 from lookalike.kernels.seeds import SETS_ROOM, lower, needs_seeds, open_sets, seed_bar
 from lookalike.kernels.sweep import COUNT, HIT_WORDS, MOST_TILE_HITS, SIFTED_QUERIES, HitTable
 from lookalike.kernels.vectors import (
@@ -38,23 +39,10 @@ from lookalike.kernels.vectors import (
     when,
 )
 
-BAR, EAGER, LEAD, REACH = (int(Header[name]) for name in ("BAR", "EAGER", "LEAD", "REACH"))
 FEW = 24  # hits that are worth scoring
 MOST_WAITING = QUEUE
 _SOWINGS = 6  # under a mask, the first seeds may not be allowed
 _TAKEN_TOGETHER = QUEUE // PANEL  # hits
-
-
-class Aims(NamedTuple):
-    """Each query's record, with copies of two of its words side by side."""
-
-    routine: int  # the address of `encoding.aimer`
-    layout: np.ndarray
-    terms: np.ndarray  # the rows'
-    records: np.ndarray  # with a spare one at the end, to fill tiles up
-    limits: np.ndarray  # that the bars were set for
-    bars: np.ndarray
-    reaches: np.ndarray
 
 
 class Hits(NamedTuple):
@@ -87,14 +75,6 @@ def new_hits(queries: int, seed_rows: int, waiting: int) -> Hits:
 
 
 @step
-def aim(sink: Sink, aims: Aims, query: int) -> None:
-    if sink.limits[query] != aims.limits[query]:
-        record, aims.limits[query] = aims.records[query], sink.limits[query]
-        call_int(aims.routine, aims.layout, record, sink.limits[query])
-        aims.bars[query], aims.reaches[query] = record[BAR], record[REACH]
-
-
-@step
 def need_seeds(sink: Sink, group: np.ndarray) -> bool:
     unlimited = False
     for query in group:
@@ -119,10 +99,8 @@ def take_hits(
             _lower_bars_to_seeds(sink, aims, hits, group)
         hit, listed = 0, hits.listed
         while hit < hits.table[COUNT]:
-            records, terms = (
-                (aims.records, aims.records.shape[1]),
-                (aims.terms, aims.terms.shape[1]),
-            )
+            records = aims.records, aims.records.shape[1]
+            terms = aims.terms, aims.terms.shape[1]
             hit, queued = _sieve(hits.table, hit, aims.bars, *records, *terms, listed), 0
             for at in range(listed[0]):
                 queued = _take(source, queue, order, aims, hits, np.uint32(listed[at + 1]), queued)
@@ -154,7 +132,7 @@ def _take(
             queued += 1
             continue
         count, record = hits.waiting_counts[query], aims.records[query]
-        if count == room - 1 and gap > record[EAGER]:
+        if count == room - 1 and not gap <= record[EAGER]:  # a damaged file may make it NaN
             count = _thin_out(aims, hits, query)
             if count > room // 2:  # no more can wait until the bar falls
                 record[EAGER] = np.inf
@@ -226,7 +204,7 @@ def _sieve(
         lead = records[query * record_words + LEAD]
         owed = lead - place[2].view(F32)
         with when(owed > 0):  # the gaps were found before the query had a limit
-            steps = (terms + (slot & -PANEL) * term_count + PANEL).load(PANEL)
+            steps = (terms + panel_offset(slot, term_count) + PANEL).load(PANEL)
             gaps.store(multiply_add(steps, -owed, gaps.load(PANEL)))
             place[2] = lead.view(I32)
         listed[count.value + 1] = hit.value

@@ -8,14 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lookalike.kernels.aims import NEED, Aims, aim
 from lookalike.kernels.candidates import Queue, Source
 from lookalike.kernels.collect import Sink
-from lookalike.kernels.hits import FEW, Aims, Hits, aim, need_seeds, score_waiting, take_hits
+from lookalike.kernels.hits import FEW, Hits, need_seeds, score_waiting, take_hits
 from lookalike.kernels.jit import call_int, jit, step
-from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL, Header
+from lookalike.kernels.screen import MOST_TILE_QUERIES, PANEL
 from lookalike.kernels.sweep import COUNT, ENOUGH, MOST_TILE_HITS
 
-NEED = int(Header.NEED)
 ROUNDS = 3  # the nearest cell, the next few, the rest
 
 
@@ -97,21 +97,10 @@ def _need(aims: Aims, itinerary: Itinerary, cell: int, query: int) -> float:
 
 
 @jit
-def rank_cells(
-    away: np.ndarray,
-    squares: np.ndarray,
-    centre_squares: np.ndarray,
-    error: float,
-    dot: bool,
-    rounds: np.ndarray,
-    nearest: np.ndarray,
-    worst: np.ndarray,
+def bound_centres(
+    away: np.ndarray, squares: np.ndarray, centre_squares: np.ndarray, error: float, dot: bool
 ) -> None:
-    """Turn `away` from products of centres and points into bounds, and set `rounds`.
-
-    Without `squares` it holds bounds already. `nearest` has room for each query's nearest cells,
-    and `worst` starts infinite.
-    """
+    """Turn `away` from products of centres and points into bounds."""
     share, zero = np.float32(error), np.float32(0)
     for cell in range(len(away)):
         bounds, own = away[cell], centre_squares[cell]
@@ -121,8 +110,17 @@ def rank_cells(
                 bounds[query] = -product - share * np.sqrt(squares[query] * own)
             else:
                 bounds[query] = np.sqrt(max(both - share * both - product - product, zero))
+
+
+@jit
+def rank_cells(
+    away: np.ndarray, rounds: np.ndarray, nearest: np.ndarray, worst: np.ndarray
+) -> None:
+    """Put each query's `nearest` cells, as many as that has room for, in the first two rounds."""
+    for cell in range(len(away)):
+        bounds = away[cell]
         for query in range(len(worst)):
-            if bounds[query] < worst[query] or cell < nearest.shape[1]:
+            if cell < nearest.shape[1] or bounds[query] < worst[query]:
                 cells, at = nearest[query], min(cell, nearest.shape[1] - 1)
                 while at > 0 and bounds[query] < away[cells[at - 1], query]:
                     cells[at] = cells[at - 1]

@@ -4,6 +4,8 @@ A screen gives each (query, row) a *gap*, from their codes, and each query a *ba
 current limit. Its proof is of one claim: if the row's exact score is within the limit, then
 gap ≤ bar. A gap that was found under an earlier, higher limit may be compared with a later bar.
 A screen may also give a query a *lead*, which lowers each gap by that many of the row's steps.
+The lead falls with the limit, but a query with no limit has none: what its gaps are then owed is
+taken off before they meet a bar.
 
 Rows are stored in panels of 16. Codes are (panel, group of `slot` columns, row, column) and
 terms, the few floats that a row keeps, are (panel, term, row). The layout is the same on every
@@ -50,7 +52,7 @@ LAYOUT = np.dtype(
         ("codes", "i8"),
         ("terms", "i8"),
         ("table", "i8"),  # float32s whose meaning is the screen's own
-        ("radii", "i8"),  # by panel, as in `scan.Codes`; or one infinite radius for all
+        ("radii", "i8"),  # by panel, as in `scan.Cells`; or one infinite radius for all
         ("has_radii", "i8"),
         ("width", "i8"),
         ("groups", "i8"),
@@ -89,13 +91,18 @@ class Layout:
         self.padded_width = (self.width + 15) & -16
 
     def panel_codes(self, slot: Value, slot_bytes: int) -> Pointer:
-        return self.codes + ((slot & -PANEL) * self.groups + (slot & PANEL - 1)) * slot_bytes
+        return self.codes + panel_offset(slot, self.groups) * slot_bytes
 
     def panel_terms(self, slot: Value) -> Pointer:
-        return self.terms + (slot & -PANEL) * self.term_count + (slot & PANEL - 1)
+        return self.terms + panel_offset(slot, self.term_count)
 
     def query_codes(self, record: Pointer) -> Pointer:
         return (record + self.codes_word).view(I8)
+
+
+def panel_offset(slot: Value, lines: Value) -> Value:
+    """The place of a slot's first entry in an array of (panel, line, row)."""
+    return (slot & -PANEL) * lines + (slot & PANEL - 1)
 
 
 def span_terms(record: Pointer, span: Value | int) -> Pointer:

@@ -42,8 +42,8 @@ def open_sets(sink: Sink, least: np.ndarray) -> int:
 
 def lower(least: Pointer, at: Value, values: Pointer, first: Value) -> None:
     """Take the 16 values from `first` into the sets from `at`."""
-    lower = minimum((values + first).load(GLANCE), (least + at).load(GLANCE))
-    (least + at).store(lower + 0.0)  # left as it is, this becomes a masked store, which is slow
+    lesser = minimum((values + first).load(GLANCE), (least + at).load(GLANCE))
+    (least + at).store(lesser + 0.0)  # left as it is, this becomes a masked store, which is slow
 
 
 lower_sets = vector_step(lower)

@@ -134,10 +134,12 @@ class Value:
 
     def bitmask(self) -> Value:
         """One bit for each lane of a comparison."""
+        if self.lanes > 64:
+            raise ValueError(f"{self.lanes} lanes do not fit in a mask")
         return self.view(ir.IntType(self.lanes)).to(I64, unsigned=True)
 
     def any(self) -> Value:
-        return ~self.bitmask().equals(0)
+        return ~self.view(ir.IntType(self.lanes)).equals(0)
 
     def fold(self, combine: Callable[[Value, Value], Value], lanes: int = 1) -> Value:
         """Combine halves until `lanes` are left."""

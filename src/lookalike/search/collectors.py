@@ -16,8 +16,10 @@ from lookalike.search.threads import Task, in_pieces, uncounted
 Selection = slice | np.ndarray  # of queries
 Find = Callable[[Selection, Sink], Task]  # offers rows to these queries
 
+DAMAGED = "the index is damaged: some of its rows cannot be found"
+
 _UNUSED, _NO_ROOM = np.empty(0, np.int64), new_entries(0)
-_GUESSED_FROM = 48  # k
+_GUESSED_FROM = 48  # k; under it, the sample's search costs more than the guess saves
 _SAFETY = 2.5  # standard deviations; about one guess in fifty is then too low
 
 
@@ -54,11 +56,11 @@ def rank_in_sample(k: int, fraction: float) -> int:
 
 
 class Nearest:
-    def __init__(self, k: int, own_rows: np.ndarray) -> None:
+    def __init__(self, k: int, own_rows: np.ndarray, limits: np.ndarray | float = np.inf) -> None:
         check_result_size(len(own_rows) * k)
         self.k, self.own_rows = k, own_rows
         self.limits, self.counts = np.empty(len(own_rows)), np.zeros(len(own_rows), np.int64)
-        self.limits.fill(np.inf)
+        self.limits[:] = limits
         self._best, self._numbers = new_entries(len(own_rows) * k), np.arange(len(own_rows))
         self._lock = threading.Lock()
 
@@ -92,9 +94,20 @@ class Nearest:
         open_lists(sink)
         return sink
 
+    def untied_limits(self) -> np.ndarray:
+        """Each query's last distance but one, or NaN where the last is no greater or is missing."""
+        before, last = self._best.distances.reshape(-1, self.k)[:, -2:].T
+        return np.where((self.counts == self.k) & (before < last), before, np.nan)
+
+    def forget_short(self) -> np.ndarray:
+        """Start over with the queries that have fewer than k rows, and say which they are."""
+        short = self.counts < self.k
+        self.counts[short], self.limits[short] = 0, np.inf
+        return short
+
     def result(self) -> tuple[np.ndarray, np.ndarray]:
         if len(self.counts) and self.counts.min() < self.k:
-            raise ValueError("the index is damaged: some of its rows cannot be found")
+            raise ValueError(DAMAGED)
         return self._best.distances.reshape(-1, self.k), self._best.rows.reshape(-1, self.k)
 
 

@@ -1,7 +1,6 @@
 """`Index`: rows that are kept for searching."""
 
 import operator
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import pairwise, repeat
@@ -12,7 +11,7 @@ import numpy as np
 from lookalike import storage
 from lookalike.kernels.jit import frozen
 from lookalike.progress import Advance, Progress, track
-from lookalike.search import devices, inputs, records
+from lookalike.search import devices, inputs, records, threads
 from lookalike.search.contents import MANY_QUERIES, USUAL_K, Contents
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import resolve
@@ -87,7 +86,7 @@ class Index:
         return index
 
     def _start(self, contents: Contents, columns: list[str] | None) -> None:
-        self._contents, self._columns, self._changing = contents, columns, threading.Lock()
+        self._contents, self._columns = contents, columns
         self._returning = inputs.returning()
 
     def __len__(self) -> int:
@@ -226,7 +225,7 @@ class Index:
         if inputs.is_sparse(values) and not self._contents.is_sparse:
             values = values.toarray()
         values = inputs.copied(values)
-        with self._changing:
+        with threads.lock_of(self):
             first = self._contents.next_number
             if values.shape[0]:
                 self._contents = self._contents.with_rows(values)
@@ -235,7 +234,7 @@ class Index:
     def remove(self, row_numbers: Any) -> None:
         """Remove rows by number. If one of them is not in the index, none is removed."""
         numbers = np.unique(as_numbers(row_numbers))
-        with self._changing:
+        with threads.lock_of(self):
             self._contents = self._contents.without(numbers)
 
     def prepare(self, queries: int = MANY_QUERIES, k: int = USUAL_K) -> Self:

@@ -3,7 +3,8 @@
 Each row has a limit, and rows are put in descending order of it. A row is compared with the later
 ones only, within its own limit. That finds all that those need of it too, since their limits are
 no higher and every score is symmetric to the bit. For the nearest k, the limits are guessed from a
-sample, and a row whose guess proves too low is searched again in the usual way.
+sample. A row whose guess proves too low is searched again in the usual way, and so is one that has
+ties at its guess, since there may be any number of those. Its limit here is NaN.
 """
 
 import threading
@@ -29,11 +30,11 @@ _BLOCK = 512  # rows that are queries together
 
 
 def scan_to_join(segment: Segment, k: int) -> Scan | None:
-    """The segment's scan, if a join over it beats searching for each row."""
+    """The segment's scan, if its slots are the rows' positions and a join over it pays."""
     if not segment.is_settled:
         segment.expect(len(segment), k)
     scan = segment.prepared.lone_scan()
-    if not scan or scan.method != "scan" or len(scan.book.order) < len(segment):
+    if not scan or scan.has_cells or len(scan.book.order) < len(segment):
         return None
     joined = planner.joined(segment.metric, scan.shape, _SAMPLE * rank_in_sample(k, 1 / _SAMPLE))
     return scan if joined.seconds(len(segment)) < scan.plan(k).each * len(segment) else None
@@ -46,10 +47,10 @@ def nearest(segment: Segment, scan: Scan, k: int, advance: Advance) -> Nearest:
 
     count, numbers, lock = len(segment), segment.row_numbers(), threading.Lock()
     sample = np.sort(sample_places(count, -(-count // _SAMPLE)))
-    pilot = Nearest(rank_in_sample(k, 1 / _SAMPLE), numbers)
+    pilot = Nearest(rank_in_sample(k, 1 / _SAMPLE) + 1, numbers)
     search(scan.rearranged(sample), pilot, 0.1, None)
-    collector, limits = Nearest(k, numbers), pilot.limits
-    collector.limits[:] = limits
+    limits = pilot.untied_limits()
+    collector = Nearest(k, numbers, limits)
 
     def find(everyone: Selection, sink: Sink) -> threads.Task:
         def deliver(queries: np.ndarray, distances: np.ndarray, rows: np.ndarray) -> None:
@@ -60,9 +61,9 @@ def nearest(segment: Segment, scan: Scan, k: int, advance: Advance) -> Nearest:
         yield 0
 
     threads.run([collector.fill(slice(None), find)], 1)
-    short = collector.counts < k
-    collector.counts[short], collector.limits[short] = 0, np.inf
-    search(scan, collector, 0, ~short)
+    short = collector.forget_short()
+    unjoined = np.isnan(limits).sum() ** 2 / count  # their share of the pairs
+    search(scan, collector, 0.9 * unjoined / max(short.sum(), 1), ~short)
     return collector
 
 
@@ -78,7 +79,7 @@ def _join(
     """Deliver every row to each other row whose limit it is within. Queries go by position."""
     count, numbers = len(segment), segment.row_numbers()
     order, ranks = np.argsort(-limits, kind="stable"), np.empty(count, np.int64)
-    ranks[order] = np.arange(count)
+    ranks[order], asking = np.arange(count), order[: count - np.isnan(limits).sum()]
     ordered = scan.rearranged(order)
     visit = segment.visits(Prepared([ordered]), None, Within.k, 1)[0]
     by_position = visit.source._replace(first_number=0, numbers=visit.source.numbers[:0])
@@ -89,7 +90,7 @@ def _join(
         return ordered.find(by_position, segment.rows[own], onward, each, sink)
 
     def block(start: int) -> threads.Task:
-        own = order[start : start + _BLOCK]
+        own = asking[start : start + _BLOCK]
         near = Within(limits[own], own)
         yield from threads.uncounted(near.fill(slice(0, len(own)), partial(find, start, own)))
         owners, (distances, others) = near.found.pop()
@@ -100,5 +101,5 @@ def _join(
         deliver(seconds[both], distances[both], numbers[firsts[both]])
         yield len(own) * (2 * (count - start) - len(own)) / count  # its share of the pairs
 
-    blocks = map(block, range(0, count, _BLOCK))
+    blocks = map(block, range(0, len(asking), _BLOCK))
     threads.run(blocks, threads.threads_for(visit.each * count / 2), advance)

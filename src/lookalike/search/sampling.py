@@ -72,6 +72,7 @@ def comparable(metric: Metric, rows: np.ndarray) -> np.ndarray:
 
 
 def unit_factors(values: np.ndarray) -> np.ndarray:
-    """For each float64 row, a factor that brings its length to 1, or at the extremes near it."""
+    """For each float64 row, a factor that brings its length to 1, or at the extremes under it."""
     origin = np.broadcast_to(np.zeros(values.shape[1]), values.shape)
-    return 1 / np.clip(pair_distances(METRICS["euclidean"], origin, values), 1e-300, 1e308)
+    lengths = np.maximum(pair_distances(METRICS["euclidean"], origin, values), 1e-300)
+    return np.where(lengths < np.inf, 1 / lengths, 2.0**-1024 / values.shape[1] ** 0.5)

@@ -1,6 +1,5 @@
 """A run of an index's rows that never changes, and the finders that it has earned so far."""
 
-import threading
 from typing import Self
 
 import numpy as np
@@ -9,7 +8,7 @@ from lookalike.kernels import isa
 from lookalike.kernels.candidates import Source
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.pairs import DOUBLE, scorer
-from lookalike.search import engine, planner
+from lookalike.search import engine, planner, threads
 from lookalike.search.building import Prepared, prepare
 from lookalike.search.collectors import Nearest
 from lookalike.search.engine import Visit
@@ -42,10 +41,9 @@ class Segment:
         self.direct = Direct(metric, self.shape, rows.dtype)
         self.unprepared = Prepared([self.direct])
         self.pair_by_pair = planner.pair_by_pair(metric, self.shape)
-        self._prepared: Prepared | None = self.unprepared  # None while it is being replaced
+        self.prepared = self.unprepared
         self._contrast: float | None = None
         self._served, self._next_review, self.is_settled = 0, 0, False
-        self._lock = threading.RLock()
         self.as_bytes = frozen(
             np.empty((len(self), 0), np.uint8) if self.is_sparse else rows.view(np.uint8)
         )
@@ -66,22 +64,15 @@ class Segment:
             return by_number[self.numbers]
         return by_number[self.first : self.first + len(self)]
 
-    @property
-    def prepared(self) -> Prepared:
-        if prepared := self._prepared:
-            return prepared
-        with self._lock:
-            return self._prepared or self.unprepared
-
     def settle(self, prepared: Prepared) -> Self:
         """Keep these finders for good."""
-        self._prepared, self.is_settled = prepared, True
+        self.prepared, self.is_settled = prepared, True
         return self
 
     def expect(self, queries: int, k: int, clustered_for: int | None = None) -> None:
         """Prepare as well as `queries` would pay for; or, for clustering, `clustered_for`."""
         clustered_for = queries if clustered_for is None else clustered_for
-        with self._lock:
+        with threads.lock_of(self):
             if not self._is_outdone(queries, k):
                 return
             self._improve(queries, k, planner.NO_CONTRAST)
@@ -106,12 +97,7 @@ class Segment:
             return planner.plan(self.metric, shape._replace(contrast=contrast), queries, k)
 
         if self._is_outdone(queries, k, contrast):
-            self._prepared = None  # let the old codes go before the new ones are made
-            prepared = self.unprepared
-            try:
-                prepared = prepare(self.metric, self.rows, None, choose)
-            finally:
-                self._prepared = prepared
+            self.prepared = prepare(self.metric, self.rows, None, choose)
 
     @np.errstate(all="ignore")
     def _measure_contrast(self, k: int) -> float:
@@ -128,9 +114,15 @@ class Segment:
     def serve(self, queries: int, k: int) -> Prepared:
         """The finders for a search of this size, once it has been counted towards better ones."""
         self._served += queries
-        if not self.is_settled and self._served >= self._next_review:
-            self._next_review = self._served + self._served // 4
-            self.expect(self._served, k, min(self._served, _PATIENCE * queries))
+        if self.is_settled or self._served < self._next_review:
+            return self.prepared
+        # While another thread prepares, a search waits only if it would have to score every row.
+        if (lock := threads.lock_of(self)).acquire(blocking=self.prepared is self.unprepared):
+            try:
+                self.expect(self._served, k, min(self._served, _PATIENCE * queries))
+                self._next_review = self._served + self._served // 4
+            finally:
+                lock.release()
         return self.prepared
 
     def scorer(self) -> int:

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
+from weakref import WeakKeyDictionary
 
 # A task is a generator that yields the work done since it last yielded. It can be stopped there,
 # so its steps should take about this long.
@@ -18,6 +19,7 @@ WORTH_A_THREAD = 150e-6  # waking a thread takes about 50 µs
 
 _chosen: int | None = None
 _limit: ContextVar[int | None] = ContextVar("threads", default=None)
+_locks: "WeakKeyDictionary[object, threading.RLock]" = WeakKeyDictionary()
 
 
 def get_threads() -> int:
@@ -43,6 +45,11 @@ def using_threads(count: int | None) -> Iterator[None]:
         yield
     finally:
         _limit.reset(token)
+
+
+def lock_of(owner: object) -> "threading.RLock":
+    """The owner's lock. A forked child gets a new one, since the thread that held it is gone."""
+    return _locks.setdefault(owner, threading.RLock())
 
 
 def threads_for(seconds: float) -> int:
@@ -156,3 +163,4 @@ def _pool() -> ThreadPoolExecutor:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_locks.clear)

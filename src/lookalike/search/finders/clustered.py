@@ -4,7 +4,6 @@ Rows are clustered into cells and, for products, rotated to their principal axes
 sample and may be poor without harm: every radius and residual is measured on the rows themselves.
 """
 
-import threading
 from functools import cache
 from typing import Self
 
@@ -14,7 +13,7 @@ from threadpoolctl import ThreadpoolController
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.points import FAR, padded, panels_of, product_error
 from lookalike.kernels.product_screen import SPAN
-from lookalike.kernels.scan import ROUNDS, rank_cells
+from lookalike.kernels.scan import ROUNDS, bound_centres, rank_cells
 from lookalike.kernels.screen import PANEL
 from lookalike.search import threads
 from lookalike.search.dense_distances import distance_matrix, pair_distances
@@ -33,12 +32,11 @@ _LLOYD_STEPS = 5
 _ROUNDING = 2.0**-20  # to float32, with room to spare
 _BLOCK = 256  # points whose distances to every centre stay in cache
 
-_blas_lock = threading.Lock()  # BLAS's limit is the whole process's, and must be put back in order
-
 
 class ClusteredScan(Scan):
     method = "clustered scan"
     overhead = 200e-6
+    has_cells = True
 
     def _with_cells(self, starts: np.ndarray, centres: np.ndarray) -> Self:
         self.starts, self.centres, self.sampled = frozen(starts), centres, 0
@@ -75,7 +73,7 @@ class ClusteredScan(Scan):
         return cls(shape, book)._with_cells(starts, centres[used])
 
     def narrowed(self, allowed: np.ndarray) -> Self:
-        slots = np.flatnonzero(self._holds(allowed))
+        slots = self._slots_of(allowed)
         homes = np.searchsorted(self.starts, slots, "right") - 1
         order, starts, radii, used = _lay_out(slots, homes, self.book.radii[slots // PANEL])
         finder = type(self)(self.shape._replace(rows=len(slots)), self.book.picked(order, radii))
@@ -89,30 +87,25 @@ class ClusteredScan(Scan):
         return super().bytes_each() + (9 if self.metric.by_products else 17) * len(self.centres)
 
     def _itinerary(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        count, cells = len(points), len(self.centres)
-        squares = _squares(points if self.metric.by_products else points[:0])
-        if not self.metric.by_products:
-            with threads.using_threads(1):
-                distances = distance_matrix(self.metric, self.centres, points)
-                away = (distances * (1 - _ROUNDING) - _moved(self.metric, points)).astype(
-                    np.float32
-                )
-        elif count < PANEL:  # too few to fill a panel, so the centres are the panels
-            away = np.ascontiguousarray(multiply(points, self._panels)[:, :cells].T)
+        away = self._by_products(points) if self.metric.by_products else self._by_norm(points)
+        rounds = np.full(away.shape, ROUNDS - 1, np.uint8)
+        nearest = np.empty((len(points), min(_NEAR_CELLS, len(away))), np.int32)
+        rank_cells(away, rounds, nearest, np.empty(len(points), np.float32))
+        return away, rounds
+
+    def _by_products(self, points: np.ndarray) -> np.ndarray:
+        if len(points) < PANEL:  # too few to fill a panel, so the centres are the panels
+            away = np.ascontiguousarray(multiply(points, self._panels)[:, : len(self.centres)].T)
         else:
             away = multiply(self.centres, panels_of(points.T))
-        rounds = np.full(away.shape, ROUNDS - 1, np.uint8)
-        rank_cells(
-            away,
-            squares,
-            self._squares,
-            product_error(points.shape[1]) + 2.0**-20,
-            self.metric.is_dot,
-            rounds,
-            np.empty((count, min(_NEAR_CELLS, cells)), np.int32),
-            np.full(count, np.inf, np.float32),
-        )
-        return away, rounds
+        error = product_error(points.shape[1]) + _ROUNDING
+        bound_centres(away, _squares(points), self._squares, error, self.metric.is_dot)
+        return away
+
+    def _by_norm(self, points: np.ndarray) -> np.ndarray:
+        with threads.using_threads(1):
+            distances = distance_matrix(self.metric, self.centres, points)
+            return (distances * (1 - _ROUNDING) - _moved(self.metric, points)).astype(np.float32)
 
     def to_record(self) -> Record:
         arrays = {"starts": self.starts, "centres": self.centres}
@@ -146,7 +139,8 @@ def _principal_axes(points: np.ndarray) -> tuple[Rotation, np.ndarray]:
     random = np.random.default_rng(0)
     # BLAS's threads go on spinning after their work, which only wide rows make up for.
     blas_threads = threads.get_threads() if points.shape[1] > 512 else 1
-    with _blas_lock, _blas().limit(limits=blas_threads), np.errstate(all="ignore"):
+    # Its limit is the whole process's, and must be put back in order.
+    with threads.lock_of(_blas()), _blas().limit(limits=blas_threads), np.errstate(all="ignore"):
         variances, axes = np.linalg.eigh((tamed.T @ tamed).astype(np.float64))
         variances, axes, spreads = variances[::-1], axes[:, ::-1].copy(), []
         for start in range(0, len(axes), SPAN):
@@ -195,9 +189,8 @@ def _radii(points: np.ndarray, centres: np.ndarray, metric: Metric) -> np.ndarra
     """Distances to the centres, rounded up to cover their own error and the points' rounding."""
     if not metric.by_products:
         with threads.using_threads(1):
-            return pair_distances(metric, points, centres) * (1 + _ROUNDING) + _moved(
-                metric, points
-            )
+            radii = pair_distances(metric, points, centres)
+            return radii * (1 + _ROUNDING) + _moved(metric, points)
     lengths = np.sqrt(np.einsum("ij,ij->i", points, points))
     points -= centres
     radii = np.sqrt(np.einsum("ij,ij->i", points, points)) * 1.001 + lengths * 2.0**-20 + 2.0**-50

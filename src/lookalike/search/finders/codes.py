@@ -190,5 +190,8 @@ class CodeBook:
         book = cls(metric, placement(metric, record.meta["scale"], offset), order, rotation, radii)
         codes = stored(record, "codes", np.uint8, *book.codes_shape)
         terms = stored(record, "terms", np.float32, *book.terms_shape)
-        book._attach(codes, terms, [float(measure) for measure in record.meta["measures"]])
+        measures = [float(measure) for measure in record.meta["measures"]]
+        if not all(0 <= measure < np.inf for measure in measures):
+            raise ValueError("the measures of its codes are out of range")
+        book._attach(codes, terms, measures)
         return book

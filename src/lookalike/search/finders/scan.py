@@ -5,15 +5,17 @@ from typing import ClassVar, Self
 import numpy as np
 
 from lookalike.kernels import isa
+from lookalike.kernels.aims import Aims
 from lookalike.kernels.candidates import Source, new_queue
 from lookalike.kernels.collect import Sink
 from lookalike.kernels.encoding import aimer
 from lookalike.kernels.grid_screens import GridScreen
-from lookalike.kernels.hits import MOST_WAITING, Aims, new_hits
+from lookalike.kernels.hits import MOST_WAITING, new_hits
 from lookalike.kernels.jit import frozen
 from lookalike.kernels.scan import ROUNDS, Cells, Itinerary, scan
 from lookalike.kernels.screen import MOST_TILE_QUERIES, MOST_TILE_ROWS, PANEL, WIDEST
 from lookalike.kernels.sweep import SIFTED_QUERIES, sifter, sweeper, tile_shape
+from lookalike.search.collectors import DAMAGED
 from lookalike.search.finders.base import SAMPLE, Finder, Share, as_doubles, steps
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
@@ -31,6 +33,7 @@ _WORTH_WAITING = 5  # nanoseconds of arithmetic in a score, below which waiting 
 
 class Scan(Finder):
     method: ClassVar[Method] = "scan"
+    has_cells = False  # with centres and radii
 
     def __init__(self, shape: Shape, book: CodeBook) -> None:
         middle = book.screen.top / 2 if isinstance(book.screen, GridScreen) else 0
@@ -48,22 +51,26 @@ class Scan(Finder):
 
     def narrowed(self, allowed: np.ndarray) -> Self:
         """A scan of the allowed positions alone, whose codes are copied from this one's."""
-        return self.rearranged(np.flatnonzero(self._holds(allowed)))
+        return self.rearranged(self._slots_of(allowed))
 
     def narrowed_plan(self, kept: int, k: float) -> Plan:
         shape = self.shape._replace(rows=kept)
         return estimate(self.method, self.metric, shape, k)._replace(build=copying(shape))
 
-    def _holds(self, allowed: np.ndarray) -> np.ndarray:
-        """Whether each slot's row is allowed. Positions may come from a file."""
-        return (self.book.order >= 0) & allowed.take(self.book.order, mode="clip")
+    def _slots_of(self, allowed: np.ndarray) -> np.ndarray:
+        """The slots of the allowed positions, of which there are some."""
+        order = self.book.order  # which may come from a file
+        slots = np.flatnonzero((order >= 0) & allowed.take(order, mode="clip"))
+        if not len(slots):
+            raise ValueError(DAMAGED)
+        return slots
 
     def rearranged(self, slots: np.ndarray) -> Self:
         padded = np.append(slots, np.full(-len(slots) % PANEL, -1))
         return type(self)(self.shape._replace(rows=len(slots)), self.book.picked(padded))
 
     def bytes_each(self) -> int:
-        return 26 * self.shape.width + 1536
+        return 26 * self.shape.width + 1536 + 8 * MOST_WAITING
 
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         queue = new_queue(as_doubles(queries))
@@ -98,7 +105,7 @@ class Scan(Finder):
         machine, book, screen = isa.current(), self.book, self.book.screen
         tile, one_span = tile_shape(machine, screen)[0], book.width <= screen.span(machine)
         sizes = 1, tile if count > 2 else 1
-        if self.method != "scan" or (screen.early and not one_span):
+        if self.has_cells or (screen.early and not one_span):
             one, many = (sifter(machine, screen, size).address for size in sizes)
             tile = SIFTED_QUERIES
         else:
