@@ -7,15 +7,15 @@ from lookalike.kernels import grid_screens, isa, product_screen, vectors
 from lookalike.kernels.vectors import I32, I64
 from lookalike.search import contents, joining, planner, visiting
 
-METHODS = ["direct", "tree", "scan", "clustered scan"]
+METHODS = ["direct", "float32 scan", "tree", "scan", "clustered scan"]
 
 
 @contextmanager
 def forced(method):
     """Use this method wherever it applies, and a direct search elsewhere."""
 
-    def plan(metric, shape, queries, k):
-        for option in planner.options(metric, shape, k):
+    def plan(metric, shape, queries, k, once=False):
+        for option in planner.options(metric, shape, k, once=True):
             if option.method == method:
                 return option._replace(build=0, each=0)
         return planner.direct(metric, shape, k)

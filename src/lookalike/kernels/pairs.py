@@ -28,8 +28,7 @@ from lookalike.kernels.vectors import (
     when,
 )
 
-LANES, VECTORS = 4, 4
-PARTIAL_SUMS = LANES * VECTORS
+LANES, PARTIAL_SUMS = 4, 16
 DOUBLE = np.dtype(np.float64)
 
 Pairs = Callable[[Value], tuple[Row, Row]]  # the two rows of the pair with a given number
@@ -53,7 +52,7 @@ def scorer(isa: Isa, formula: Formula, dtype: np.dtype) -> Callable:
             row = rows + positions[i].to(I64) * width * dtype.itemsize
             return Row(queries + owners[i].to(I64) * width, DOUBLE), Row(row, dtype)
 
-        return _score_all(formula, pair, count, width, parameter, scores)
+        return _score_all(isa, formula, pair, count, width, parameter, scores)
 
     return score_listed
 
@@ -75,17 +74,23 @@ def paired(isa: Isa, formula: Formula, a_dtype: np.dtype, b_dtype: np.dtype) -> 
         def pair(i: Value) -> tuple[Row, Row]:
             return Row(a + i * a_stride, a_dtype), Row(b + i * b_stride, b_dtype)
 
-        return _score_all(formula, pair, count, width, parameter, scores)
+        return _score_all(isa, formula, pair, count, width, parameter, scores)
 
     return score_rows
 
 
 def _score_all(
-    formula: Formula, pairs: Pairs, count: Value, width: Value, parameter: Value, scores: Doubles
+    isa: Isa,
+    formula: Formula,
+    pairs: Pairs,
+    count: Value,
+    width: Value,
+    parameter: Value,
+    scores: Doubles,
 ) -> Value:
     unusual = Variable(constant(0))
     for first in loop(0, count, LANES):
-        group = _Group(pairs, first, count, width)
+        group = _Group(isa, pairs, first, count, width)
         used = first_lanes(group.size, LANES)
         found = Variable(group.score(formula, parameter))
         with when((used & ~(abs(found.value) < math.inf)).any(), likely=False):
@@ -100,11 +105,14 @@ def _score_all(
 
 
 class _Group:
-    """Up to four pairs. Each is added up in turn, and then they are finished as one vector."""
+    """Up to four pairs. They are added up in turn, and then finished as one vector."""
 
-    def __init__(self, pairs: Pairs, first: Value, count: Value, width: Value) -> None:
+    def __init__(self, isa: Isa, pairs: Pairs, first: Value, count: Value, width: Value) -> None:
         self.pairs: Pairs = lambda i: pairs(minimum(first + i, count - 1))
         self.size, self.width = minimum(count - first, LANES), width
+        # Wide vectors hold one pair's sums in too few registers to hide an addition's latency.
+        self.lanes = max(isa.doubles, LANES)
+        self.together = self.lanes // LANES
 
     def score(self, formula: Formula, parameter: Value) -> Value:
         group = Pair([], parameter, self.width.to(F64), self._column)
@@ -114,12 +122,13 @@ class _Group:
                 (earlier + at * LANES).store(total)
             for at in range(LANES * len(sums)):
                 (merged + at * LANES).store(constant(1, F64, LANES))
-            for i in loop(0, self.size):
-                own = group._replace(
-                    sums=[earlier[at * LANES + i] for at in range(len(group.sums))]
-                )
-                for at, total in enumerate(self._add_up(sums, i, own)):
-                    (merged + (at * LANES + i) * LANES).store(total)
+            for first in loop(0, self.size, self.together):
+                some = [first + i for i in range(self.together)]
+                known = [[earlier[at * LANES + i] for at in range(len(group.sums))] for i in some]
+                totals = self._add_up(sums, some, [group._replace(sums=own) for own in known])
+                for i, own in zip(some, totals, strict=True):
+                    for at, total in enumerate(own):
+                        (merged + (at * LANES + i) * LANES).store(total)
             for at, one in enumerate(sums):
                 square = (merged + at * LANES * LANES).load(LANES * LANES)
                 group.sums.append(reduce(one.merge, [square[lane::LANES] for lane in range(LANES)]))
@@ -131,26 +140,36 @@ class _Group:
             values[i], values[i + LANES] = (row.read(column) for row in self.pairs(i))
         return values.load(LANES), (values + LANES).load(LANES)
 
-    def _add_up(self, sums: tuple[Sum, ...], i: Value, pair: Pair) -> list[Value]:
-        (q, x), ahead = self.pairs(i), self.pairs(i + 2)[1]
-        partial = [[Variable(constant(0, F64, LANES)) for _ in range(VECTORS)] for _ in sums]
+    def _add_up(
+        self, sums: tuple[Sum, ...], numbers: list[Value], pairs: list[Pair]
+    ) -> list[list[Value]]:
+        """For each of these pairs, each sum's four merged parts."""
+        lanes, rows = self.lanes, [self.pairs(i) for i in numbers]
+        ahead, offsets = (
+            [self.pairs(i + 2 * self.together)[1] for i in numbers],
+            range(0, PARTIAL_SUMS, self.lanes),
+        )
+        zeros = constant(0, F64, lanes)
+        partial = [[[Variable(zeros) for _ in offsets] for _ in sums] for _ in pairs]
 
         def add(column: Value, vector: int, mask: Value | None = None) -> None:
-            values = q.read(column, LANES, mask), x.read(column, LANES, mask)
-            for one, totals in zip(sums, partial, strict=True):
-                totals[vector].value = one.step(totals[vector].value, *values, pair)
+            for (q, x), pair, own in zip(rows, pairs, partial, strict=True):
+                values = q.read(column, lanes, mask), x.read(column, lanes, mask)
+                for one, totals in zip(sums, own, strict=True):
+                    totals[vector].value = one.step(totals[vector].value, *values, pair)
+
+        def merged(one: Sum, totals: list[Variable]) -> Value:
+            parts = (total.value[x : x + LANES] for total in totals for x in range(0, lanes, LANES))
+            return reduce(one.merge, parts)
 
         whole = self.width & -PARTIAL_SUMS
         for column in loop(0, whole, PARTIAL_SUMS):
-            for line in range(0, PARTIAL_SUMS, 64 // x.dtype.itemsize):
-                (ahead.start + column + line).prefetch()
-            for vector in range(VECTORS):
-                add(column + vector * LANES, vector)
-        for vector in range(VECTORS):
-            column = whole + vector * LANES
-            with when(column < self.width):
-                add(column, vector, first_lanes(self.width - column, LANES))
-        return [
-            reduce(one.merge, [total.value for total in totals])
-            for one, totals in zip(sums, partial, strict=True)
-        ]
+            for row in ahead:
+                for line in range(0, PARTIAL_SUMS, 64 // row.dtype.itemsize):
+                    (row.start + column + line).prefetch()
+            for vector, x in enumerate(offsets):
+                add(column + x, vector)
+        for vector, x in enumerate(offsets):
+            with when(whole + x < self.width):
+                add(whole + x, vector, first_lanes(self.width - whole - x, lanes))
+        return [list(map(merged, sums, own)) for own in partial]

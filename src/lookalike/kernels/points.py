@@ -26,6 +26,7 @@ from lookalike.kernels.vectors import (
     maximum,
     minimum,
     multiply_add,
+    select,
     sqrt,
     strips,
     when,
@@ -38,6 +39,7 @@ FAR = 2.0**40  # typical points have coordinates near 1; squares of these still 
 PADDING = 16  # points are stored with zeros up to a multiple of this many coordinates
 _AHEAD = 1024  # bytes; the processor alone does not fetch rows early enough
 _DEPTH = 128  # products added in a row before they join the total
+_TILE_ROWS = 12  # as many pointers as x86 has registers for
 
 
 def padded(width: int) -> int:
@@ -123,8 +125,8 @@ def product_error(depth: int) -> float:
 @routine
 def multiplier(isa: Isa) -> Callable:
     """points · matrix in float32. Unlike BLAS it starts no threads, and its error is known."""
-    lanes, vectors = isa.floats, PADDING // isa.floats
-    height = min(12, isa.registers * 3 // 4 // vectors)
+    lanes, sums = isa.floats, isa.registers * 3 // 4
+    wide = max(sums // _TILE_ROWS * lanes, PADDING)  # columns in a tile
 
     def multiply(
         points: Floats,
@@ -135,24 +137,28 @@ def multiplier(isa: Isa) -> Callable:
         depth: Int,
         out: Floats,
     ) -> None:
-        for entry in loop(0, count * columns, lanes):
-            (out + entry).store(constant(0, F32, lanes))
+        def tiles(start: Value, first: Value, width: int) -> None:
+            height, offsets = min(_TILE_ROWS, sums * lanes // width), range(0, width, lanes)
+            lines = [panels + (first + (x & -PADDING)) * depth + x % PADDING for x in offsets]
+            for top in loop(0, count, height):
+                rows = [points + minimum(top + i, count - 1) * stride for i in range(height)]
+                totals = [[Variable(constant(0, F32, lanes)) for _ in offsets] for _ in rows]
+                for j in loop(start, minimum(start + _DEPTH, depth)):
+                    weights = [(line + j * PADDING).load(lanes) for line in lines]
+                    for row, own in zip(rows, totals, strict=True):
+                        for total, weight in zip(own, weights, strict=True):
+                            total.value = multiply_add(row[j], weight, total.value)
+                for i, own in enumerate(totals):
+                    with when(top + i < count):
+                        for x, total in zip(offsets, own, strict=True):
+                            at = out + (top + i) * columns + first + x
+                            at.store(select(start > 0, at.load(lanes), 0) + total.value)
+
         for start in loop(0, depth, _DEPTH):
-            for first in loop(0, columns, PADDING):
-                for top in loop(0, count, height):
-                    rows = [points + minimum(top + i, count - 1) * stride for i in range(height)]
-                    zeros = constant(0, F32, lanes)
-                    sums = [[Variable(zeros) for _ in range(vectors)] for _ in rows]
-                    for j in loop(start, minimum(start + _DEPTH, depth)):
-                        line = panels + first * depth + j * PADDING
-                        weights = [(line + v * lanes).load(lanes) for v in range(vectors)]
-                        for row, totals in zip(rows, sums, strict=True):
-                            for total, weight in zip(totals, weights, strict=True):
-                                total.value = multiply_add(row[j], weight, total.value)
-                    for i, totals in enumerate(sums):
-                        with when(top + i < count):
-                            for v, total in enumerate(totals):
-                                at = out + (top + i) * columns + first + v * lanes
-                                at.store(at.load(lanes) + total.value)
+            for first in loop(0, columns & -wide, wide):
+                tiles(start, first, wide)
+            if wide > PADDING:
+                with when((columns & -wide) < columns):
+                    tiles(start, columns - PADDING, PADDING)
 
     return multiply

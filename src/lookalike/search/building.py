@@ -11,12 +11,14 @@ from lookalike.search import planner, threads
 from lookalike.search.finders.base import Finder
 from lookalike.search.finders.clustered import ClusteredScan
 from lookalike.search.finders.direct import Direct
+from lookalike.search.finders.rough import RoughScan
 from lookalike.search.finders.scan import Scan
 from lookalike.search.finders.tree import TreeFinder
 from lookalike.search.metrics import Metric
 from lookalike.search.sampling import Sample
 
 FINDERS: dict[str, Any] = {finder.method: finder for finder in (TreeFinder, Scan, ClusteredScan)}
+UNPREPARED = {finder.method: finder for finder in (Direct, RoughScan)}
 NO_TWINS = frozen(np.empty(0, np.int32))
 
 _MOST_GROUPS = 8
@@ -49,8 +51,8 @@ def prepare(
     twins, sample = NO_TWINS, None
     if positions is None:
         shape = planner.Shape(*rows.shape)
-        if choose(shape).method == "direct":
-            return Prepared([Direct(metric, shape, rows.dtype)])
+        if (method := choose(shape).method) in UNPREPARED:
+            return Prepared([UNPREPARED[method](metric, shape, rows.dtype)])
         positions = np.arange(len(rows), dtype=np.int32)
         sample = Sample(metric, rows, positions)
         if sample.twins_each >= _MANY_TWINS:
@@ -61,11 +63,11 @@ def prepare(
         near, positions = positions, positions[:0]
         shape = planner.Shape(len(near), rows.shape[1])
         method = choose(shape).method
-        if method != "direct":
+        if method not in UNPREPARED:
             sample = sample or Sample(metric, rows, near)
             method, shape, _, _ = choose(shape._replace(dimension=sample.dimension))
-        if method == "direct" or not sample:
-            finders.append(Direct(metric, shape, rows.dtype, near))
+        if method in UNPREPARED or not sample:
+            finders.append(UNPREPARED[method](metric, shape, rows.dtype, near))
             break
         coarse = method != "tree" and metric.form != "hashed"
         if coarse and sample.far_share >= _FAR_SHARE and len(finders) < _MOST_GROUPS:

@@ -9,6 +9,7 @@ import numpy as np
 
 from lookalike.progress import Advance, Progress, track
 from lookalike.search import devices, engine, inputs, joining, visiting
+from lookalike.search.building import UNPREPARED
 from lookalike.search.collectors import Collector, Nearest, Within
 from lookalike.search.finders.scan import Scan
 from lookalike.search.inputs import Rows
@@ -180,7 +181,7 @@ class Contents(NamedTuple):
             visits, more = visiting.visits(part.segment, mask, count, collector.k, part.size / size)
             ready += visits
             later += [more] if more else []
-            screens = any(visit.finder.method != "direct" for visit in visits)
+            screens = any(visit.finder.method not in UNPREPARED for visit in visits)
             screened |= screens or bool(more)
             if part.pages and screens:
                 if part.pages.are_scattered(count * collector.k, part.size, earlier):

@@ -26,7 +26,7 @@ def pair_distances(metric: Metric, a: np.ndarray, b: np.ndarray) -> np.ndarray:
         rows = a[start:], a.strides[0], b[start:], b.strides[0]
         score(*rows, stop - start, width, metric.parameter, out[start:])
 
-    threads.in_pieces(count, (4 + 3 * metric.score_cost * width) * 1e-9, work)
+    threads.in_pieces(count, (4 + 0.2 * metric.score_cost * width) * 1e-9, work)
     return out
 
 
@@ -56,7 +56,7 @@ def distance_matrix(
                 _rescue(metric, queries, b[first:], corner)
             yield corner.size
 
-    count = threads.threads_for(out.size * (1 + metric.score_cost * width / 2) * 1e-9)
+    count = threads.threads_for(out.size * (0.7 + 0.03 * metric.score_cost * width) * 1e-9)
     # Tall blocks pack each row fewer times. Short ones keep the queries and the output in cache.
     tall = min(max(2**18 // width, 64), 512, max(-(-len(a) // (2 * count)), 64))
     wide = -(-len(b) // (columns * max(1, 2 * count * tall // len(a)))) * columns
@@ -71,7 +71,7 @@ def distance_matrix(
 
 def tile_routine(metric: Metric, queries: int, rows: int, width: int) -> Routine:
     """A large job on narrow rows gets a routine for its own width, which has no inner loops."""
-    unrolled = width <= PARTIAL_SUMS and queries * rows >= _UNROLLED_PAIRS and metric.score_cost < 1
+    unrolled = width <= PARTIAL_SUMS and queries * rows >= _UNROLLED_PAIRS and metric.score_cost < 2
     return tiler(isa.current(), metric.formula, queries < 3, width * unrolled)
 
 

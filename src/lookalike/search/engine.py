@@ -66,8 +66,8 @@ def _make(
     advance: Callable[[float], None],
 ) -> None:
     finder, count = visit.finder, len(selected)
-    # One query waits on memory, not on arithmetic, and takes about as long as three.
-    workers = threads.threads_for(visit.each * (count + 2 * finder.shares_rows))
+    each = visit.each + finder.reading() / count
+    workers = threads.threads_for(each * count - finder.overhead)  # which threads spend in turn
     groups = min(workers, max(count // _FEWEST_QUERIES, 1)) if finder.shares_rows else workers
     shares = workers // groups if finder.shares_rows else 1
     most = min(
@@ -77,7 +77,7 @@ def _make(
     size = -(-count // (-(-count // (most * groups)) * groups))
 
     def find(share: Share, selection: Selection, sink: Sink) -> threads.Task:
-        return finder.find(visit.source, queries[selection], share, visit.each, sink)
+        return finder.find(visit.source, queries[selection], share, each, sink)
 
     samples = shares == 1 and 0 < finder.sampled < 0.1 and finder.shape.rows >= 8 * collector.k
     pilot = Pilot(partial(find, SAMPLE), finder.sampled) if samples else None

@@ -29,9 +29,9 @@ class Metric:
     norm: Norm | None  # in which a tree can bound it
     form: Form = "plain"
     parameter: float = 0.0  # Minkowski's p, or cosine's eps
-    # Nanoseconds a column, for an exact score and for the screen: see `planner.py`.
-    score_cost: float = 0.09
-    screen_cost: float = 0.0085
+    # A column's time in an exact score and in the screen, as multiples of the Euclidean ones'.
+    score_cost: float = 1
+    screen_cost: float = 1
     spreads_nan: bool = True  # a value that is not finite always gives such a score
 
     @property
@@ -85,15 +85,15 @@ METRICS = {
     for metric in (
         Metric("euclidean", formulas.EUCLIDEAN, _PRODUCTS, "squares"),
         Metric("sqeuclidean", formulas.SQEUCLIDEAN, _PRODUCTS, "squares"),
-        Metric("cosine", formulas.COSINE, _PRODUCTS, "squares", "unit", score_cost=0.13),
+        Metric("cosine", formulas.COSINE, _PRODUCTS, "squares", "unit", score_cost=1.3),
         Metric("dot", formulas.DOT, ProductScreen(dot=True), None),
-        Metric("manhattan", formulas.MANHATTAN, ManhattanScreen(), "sum", screen_cost=0.009),
+        Metric("manhattan", formulas.MANHATTAN, ManhattanScreen(), "sum", screen_cost=1.6),
         Metric(
             "chebyshev",
             formulas.CHEBYSHEV,
             ChebyshevScreen(),
             "largest",
-            screen_cost=0.013,
+            screen_cost=1.8,
             spreads_nan=False,
         ),
         Metric(
@@ -102,10 +102,10 @@ METRICS = {
             HammingScreen(),
             None,
             "hashed",
-            screen_cost=0.013,
+            screen_cost=1.8,
             spreads_nan=False,
         ),
-        Metric("haversine", formulas.HAVERSINE, None, "squares", score_cost=30, spreads_nan=False),
+        Metric("haversine", formulas.HAVERSINE, None, "squares", score_cost=300, spreads_nan=False),
     )
 }
 
@@ -165,7 +165,7 @@ def _minkowski(p: float) -> Metric:
         PowerScreen() if tabled else ChebyshevScreen(),
         "sum" if p < 1 else "squares" if p <= 4 else "largest",
         parameter=p,
-        score_cost=1 if halves else 4,
-        screen_cost=0.35 if tabled else 0.013,
+        score_cost=15 if halves else 60,
+        screen_cost=70 if tabled else 1.8,
         spreads_nan=False,
     )

@@ -6,7 +6,7 @@ import numpy as np
 
 from lookalike.progress import Progress, track
 from lookalike.search import devices, inputs, planner
-from lookalike.search.building import Prepared
+from lookalike.search.building import UNPREPARED, Prepared
 from lookalike.search.collectors import Nearest
 from lookalike.search.contents import Contents
 from lookalike.search.metrics import Metric, resolve
@@ -74,25 +74,26 @@ def _search(
         return _search_on(place, queries, rows, k, metric, progress)
     values = inputs.as_rows(rows)
     metric.check(values.shape[1], inputs.is_sparse(values))
-    segment = Segment(metric, inputs.contiguous(values))
+    segment = Segment(metric, inputs.contiguous(values), once=True)
     contents = Contents.of(Part(segment, None, len(segment)))
     if queries is not None:
         queries = contents.conformed(
             inputs.in_order_of(queries, inputs.column_names(rows)), "queries"
         )
 
-    # A direct search reads the rows once, and a separate check would double its time.
+    # A search with no preparation reads the rows once, and a separate check would double its time.
     count = len(segment) if queries is None else queries.shape[0]
     k = inputs.checked_k(k, len(segment) - (queries is None), queries is None)
-    is_direct = planner.plan(metric, segment.shape, count, k).method == "direct"
-    if not (count and is_direct and metric.spreads_nan) or segment.is_sparse:
+    unprepared = UNPREPARED.get(planner.plan(metric, segment.shape, count, k, once=True).method)
+    if not (count and unprepared and metric.spreads_nan) or segment.is_sparse:
         inputs.check_finite(segment.rows, "rows")
         return contents.nearest(queries, k, None, progress)
-    segment.settle(Prepared([segment.direct]))
+    finder = unprepared(metric, segment.shape, segment.rows.dtype)
+    segment.settle(Prepared([finder]))
     try:
         return contents.nearest(queries, k, None, progress)
     finally:
-        if segment.direct.saw_non_finite:
+        if finder.saw_non_finite:
             inputs.check_finite(segment.rows, "rows")
 
 

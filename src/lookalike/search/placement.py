@@ -66,6 +66,13 @@ def centred(sample: Sample) -> Placement:
 
 
 @np.errstate(all="ignore")
+def around(metric: Metric, queries: np.ndarray) -> Placement:
+    """Without a look at the rows: about the first few queries, or for dot about the origin."""
+    few = np.sort(queries[:5] * (metric.form == "plain"), 0)
+    return _fitted(metric, 1 / abs(few).max(), few[len(few) // 2] * (not metric.is_dot))
+
+
+@np.errstate(all="ignore")
 def _boxed(sample: Sample, top: int) -> Placement:
     """The bulk inside a box from 0 to `top`, with tails beyond it left to be clipped."""
     if sample.metric.form == "hashed":

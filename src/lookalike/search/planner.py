@@ -1,19 +1,20 @@
 """Choosing how to search: a pure function from shapes and sampled statistics to a plan.
 
-Times are estimates for one thread, fitted on a 3 GHz Zen 3 core. Only their ratios matter.
+Times are estimates for one thread, fitted on a Zen 5 core with 512-bit and with 256-bit vectors.
+Their ratios choose the method, and their size the number of threads.
 """
 
 import math
 from typing import Literal, NamedTuple
 
-from lookalike.kernels import screen, tree
+from lookalike.kernels import isa, screen, tree
 from lookalike.kernels.product_screen import SPAN
 from lookalike.search.metrics import Metric
 
-Method = Literal["direct", "tree", "scan", "clustered scan", "inverted lists"]
+Method = Literal["direct", "float32 scan", "tree", "scan", "clustered scan", "inverted lists"]
 
 NS = 1e-9
-LEAST_BUILD = 1200e-6  # for taking a sample and setting a finder up
+BYTE_SECONDS = 0.025 * NS  # from memory
 WIDEST_TREE = 31  # a tree keeps 4 bytes a value, where a scan keeps 1
 WIDEST_CLUSTERED = 2048  # the rotation grows with the square of the width
 FEWEST_CLUSTERED = 8192
@@ -46,17 +47,20 @@ class Plan(NamedTuple):
         )
 
 
-def plan(metric: Metric, shape: Shape, queries: int, k: int) -> Plan:
+def plan(metric: Metric, shape: Shape, queries: int, k: int, once: bool = False) -> Plan:
     """The quickest way to prepare the rows and answer this many queries.
 
     Statistics that are not known yet are taken at their most hopeful, so a plan that does not
-    depend on them is final, and they need not be measured.
+    depend on them is final, and they need not be measured. Rows that are searched only
+    `once` may also take a way that has to start over for each search.
     """
-    return min(options(metric, shape, k), key=lambda option: option.seconds(queries))
+    return min(options(metric, shape, k, once), key=lambda option: option.seconds(queries))
 
 
-def options(metric: Metric, shape: Shape, k: float) -> list[Plan]:
+def options(metric: Metric, shape: Shape, k: float, once: bool = False) -> list[Plan]:
     found = [direct(metric, shape, k)]
+    if once and metric.by_products and shape.width <= screen.WIDEST:
+        found.append(_rough(metric, shape, k))
     if metric.norm and shape.width <= min(WIDEST_TREE, tree.WIDEST):
         found.append(_tree(metric, shape, k))
     if metric.screen and shape.width <= screen.WIDEST:
@@ -67,19 +71,26 @@ def options(metric: Metric, shape: Shape, k: float) -> list[Plan]:
 
 
 def estimate(method: Method, metric: Metric, shape: Shape, k: float) -> Plan:
-    return {"direct": direct, "tree": _tree, "scan": _scan, "clustered scan": _clustered}[method](
-        metric, shape, k
-    )
+    ways = {"direct": direct, "float32 scan": _rough, "tree": _tree, "scan": _scan}
+    return ways.get(method, _clustered)(metric, shape, k)
 
 
 def direct(metric: Metric, shape: Shape, k: float) -> Plan:
-    """In tiles. Packing the rows for them takes about as long as two queries."""
+    """In tiles, for which the rows are packed first."""
     rows, width = shape.rows, shape.width
-    pair = (0.8 if width <= 16 else 1.5) + metric.score_cost * width * (
-        0.8 if metric.score_cost < 1 else 1
-    )
-    each = 300 + rows * pair + _entrants(shape, k) * _listing(k)
-    return Plan("direct", shape, 2 * rows * pair * NS, each * NS)
+    pair = _in_vectors(0.27 + 0.028 * metric.score_cost * width)
+    each = 50 + width + rows * pair + _seeding(shape) + _entrants(shape, k) * _listing(k)
+    return Plan("direct", shape, rows * (3 + 0.27 * width) * NS, each * NS)
+
+
+def _rough(metric: Metric, shape: Shape, k: float) -> Plan:
+    """Queries go 16 at a time, so on average 8 more are multiplied than there are."""
+    rows, width = shape.rows, shape.width
+    pair = 0.16 + _multiplying(width)
+    candidates = _entrants(shape, k) * (_listing(k) + _score(metric, shape) / 2)
+    each = 700 + 3 * width + rows * pair + 2 * _seeding(shape) + candidates
+    build = 200e3 + rows * (2.5 + 0.24 * width + 8 * pair)
+    return Plan("float32 scan", shape, build * NS, each * NS)
 
 
 def pair_by_pair(metric: Metric, shape: Shape) -> float:
@@ -87,8 +98,21 @@ def pair_by_pair(metric: Metric, shape: Shape) -> float:
     return shape.rows * _score(metric, shape) * NS
 
 
+def _in_vectors(nanoseconds: float) -> float:
+    """The time here of arithmetic that takes this long in 512-bit vectors."""
+    return nanoseconds * 64 / isa.current().vector_bytes
+
+
+def _multiplying(products: float) -> float:
+    return _in_vectors(0.009 * products)
+
+
 def _score(metric: Metric, shape: Shape) -> float:
-    return 7 + 1.3 * metric.score_cost * shape.width
+    return 4 + 0.07 * metric.score_cost * shape.width
+
+
+def _seeding(shape: Shape) -> float:
+    return 0.4 * min(shape.rows, 1024)
 
 
 def _entrants(shape: Shape, k: float) -> float:
@@ -98,45 +122,51 @@ def _entrants(shape: Shape, k: float) -> float:
 
 def _listing(k: float) -> float:
     """The nanoseconds that it takes to put a row into a query's list."""
-    return 12 + 0.5 * min(k, 100)
+    return 15 + 0.25 * min(k, 100)
+
+
+def _sampling(shape: Shape) -> float:
+    """A sample and a finder's set-up count twice, since other threads wait for them."""
+    return 800e3 + 800 * shape.width
 
 
 def _scan(metric: Metric, shape: Shape, k: float, share: float = 1) -> Plan:
-    rows, width = shape.rows, shape.width
     entrants = min(_entrants(shape, k), 30 + 3 * k)  # a large k is searched within a guess
     each = share * _sweep(metric, shape) + entrants * (_listing(k) + _candidate(metric, shape))
-    return Plan("scan", shape, LEAST_BUILD + rows * (55 + width) * NS, each * NS)
+    build = _sampling(shape) + shape.rows * (32 + 0.6 * shape.width)
+    return Plan("scan", shape, build * NS, each * NS)
 
 
 def _sweep(metric: Metric, shape: Shape) -> float:
-    seeding = min(shape.rows, 1024)
-    return 300 + 5 * shape.width + seeding + shape.rows * (0.13 + metric.screen_cost * shape.width)
+    pair = _in_vectors(0.04 + 0.0025 * metric.screen_cost * shape.width)
+    return 150 + 1.5 * shape.width + _seeding(shape) + shape.rows * pair
 
 
 def _candidate(metric: Metric, shape: Shape) -> float:
     """A row that passes the screen, and its share of those that only just do."""
-    return 35 + 2 * _score(metric, shape)
+    is_cached = shape.rows * shape.width < 2**20
+    return 15 + (1.3 if is_cached else 3) * _score(metric, shape)
 
 
 def joined(metric: Metric, shape: Shape, neighbours: int) -> Plan:
     """A self-join in which each row finds this many: a sample's sweep, and half of a whole one."""
     sweeps = _sweep(metric, shape) * 0.6 + _scan(metric, shape._replace(rows=1024), 4).each / NS
-    each = sweeps + neighbours * (50 + _candidate(metric, shape) / 2)
-    return Plan("scan", shape, LEAST_BUILD + copying(shape, in_order=False), each * NS)
+    each = sweeps + neighbours * (25 + _candidate(metric, shape) / 2)
+    return Plan("scan", shape, _sampling(shape) * NS + copying(shape, in_order=False), each * NS)
 
 
 def copying(shape: Shape, in_order: bool = True) -> float:
     """The seconds that it takes to copy these rows' codes out of a scan."""
-    return 300e-6 + shape.rows * (40 + (0.3 if in_order else 1) * shape.width) * NS
+    return 150e-6 + shape.rows * (20 + (0.15 if in_order else 0.5) * shape.width) * NS
 
 
 def _clustered(metric: Metric, shape: Shape, k: float) -> Plan:
     rows, width, cells = shape.rows, shape.width, cell_count(shape.rows)
     scan = _scan(metric, shape, k, share=_unskipped(metric, shape))
-    turning = 0.025 * width**2 if metric.by_products else 0
-    axes = 2e7 + 0.5 * width**3 + 200 * width**2
-    each_row = turning + cells * (0.3 + 0.04 * min(width, 64)) + 4 * width + 200
-    to_centre = 8 + width * (0.03 if metric.by_products else metric.score_cost)
+    turning = _multiplying(width**2) if metric.by_products else 0
+    axes = 1e7 + 0.25 * width**3 + 100 * width**2
+    each_row = turning + cells * (0.15 + _multiplying(min(width, 64))) + 2 * width + 100
+    to_centre = 4 + _multiplying(width) * (1 if metric.by_products else 3 * metric.score_cost)
     build = scan.build + (axes + 2 * rows * each_row) * NS
     return Plan("clustered scan", shape, build, scan.each + (turning + cells * to_centre) * NS)
 
@@ -160,10 +190,10 @@ def _tree(metric: Metric, shape: Shape, k: float) -> Plan:
     touched = (k ** (1 / dimension) + 16 ** (1 / dimension)) ** dimension
     # Where the tree's norm is not the metric's own, its ball is larger and lets more rows through.
     loose = 1.5**dimension if metric.p else 1
-    visits = min(touched * loose, rows) * (0.5 + 0.05 * width)
-    each = 700 + visits + min((16 + 3 * k) * loose, rows) * (30 + _score(metric, shape))
-    build = LEAST_BUILD + rows * (6 * math.log2(rows + 1) + 5 * width) * NS
-    return Plan("tree", shape, build, each * NS)
+    visits = min(touched * loose, rows) * (1.2 + 0.08 * width)
+    each = 300 + visits + min((16 + 3 * k) * loose, rows) * (10 + _score(metric, shape))
+    build = _sampling(shape) + rows * (3.2 * math.log2(rows + 1) + 1.5 * width)
+    return Plan("tree", shape, build * NS, each * NS)
 
 
 def inverted_lists(shape: Shape, listed: float | None, entries: int) -> Plan:

@@ -25,7 +25,8 @@ class Sample:
 
     def __init__(self, metric: Metric, rows: np.ndarray, positions: np.ndarray) -> None:
         self.metric, self.count = metric, len(positions)
-        size = min(self.count, max(128, min(self.count // 64, 1024, 2**15 // rows.shape[1])))
+        fewest = 128 if rows.shape[1] <= 256 else 64
+        size = min(self.count, max(fewest, min(self.count // 64, 1024, 2**15 // rows.shape[1])))
         self.values = comparable(metric, rows[positions[sample_places(self.count, size)]])
         self.distances = distance_matrix(METRICS["euclidean"], self.values[:_PROBES], self.values)
         self.ranked = np.sort(self.distances)

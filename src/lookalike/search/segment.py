@@ -31,15 +31,20 @@ class Segment:
     """
 
     def __init__(
-        self, metric: Metric, rows: Rows, first: int = 0, numbers: np.ndarray | None = None
+        self,
+        metric: Metric,
+        rows: Rows,
+        first: int = 0,
+        numbers: np.ndarray | None = None,
+        once: bool = False,
     ) -> None:
         if rows.shape[0] > MOST_ROWS:
             raise ValueError(f"at most {MOST_ROWS:,} rows can be added at once")
         self.metric, self.rows, self.first = metric, rows, first
+        self._once = once  # the rows serve one search, and are not kept
         self.numbers = _COUNTING_UP if numbers is None else frozen(numbers)
         self.shape, self.is_sparse = planner.Shape(*rows.shape), is_sparse(rows)
-        self.direct = Direct(metric, self.shape, rows.dtype)
-        self.unprepared = Prepared([self.direct])
+        self.unprepared = Prepared([Direct(metric, self.shape, rows.dtype)])
         self.pair_by_pair = planner.pair_by_pair(metric, self.shape)
         self.prepared = self.unprepared
         self._contrast: float | None = None
@@ -84,7 +89,7 @@ class Segment:
     def _best(self, queries: int, k: int, contrast: float | None) -> planner.Plan:
         dimension = self.prepared.finders[0].shape.dimension
         return planner.plan(
-            self.metric, planner.Shape(*self.shape[:2], dimension, contrast), queries, k
+            self.metric, planner.Shape(*self.shape[:2], dimension, contrast), queries, k, self._once
         )
 
     def _is_outdone(self, queries: int, k: int, contrast: float | None = None) -> bool:
@@ -94,7 +99,9 @@ class Segment:
 
     def _improve(self, queries: int, k: int, contrast: float) -> None:
         def choose(shape: planner.Shape) -> planner.Plan:
-            return planner.plan(self.metric, shape._replace(contrast=contrast), queries, k)
+            return planner.plan(
+                self.metric, shape._replace(contrast=contrast), queries, k, self._once
+            )
 
         if self._is_outdone(queries, k, contrast):
             self.prepared = prepare(self.metric, self.rows, None, choose)

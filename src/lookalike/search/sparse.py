@@ -49,7 +49,7 @@ class _Pairs:
         self.a, self.b = as_csr(a), as_csr(b)
         self.scorer = metric, a.shape[1], longest_row(a) + longest_row(b)
         entries = a.nnz / max(a.shape[0], 1) + b.nnz / max(b.shape[0], 1)
-        self.seconds_each = (20 + entries * (2 + metric.score_cost)) * 1e-9
+        self.seconds_each = (20 + entries * (2 + 0.1 * metric.score_cost)) * 1e-9
 
     def __call__(self, a_rows: np.ndarray, b_rows: np.ndarray, out: np.ndarray) -> np.ndarray:
         a_rows, b_rows = (frozen(np.ascontiguousarray(x, np.int64)) for x in (a_rows, b_rows))

@@ -15,7 +15,7 @@ from lookalike.search.inputs import Rows
 from lookalike.search.segment import Segment
 
 _SUBSET_BYTES = 2**25  # of codes that a search with a mask may make at a time
-_SMALL_SECONDS = 120e-6  # about what the engine takes to set a search up
+_SMALL_SECONDS = 65e-6  # about what the engine takes to set a search up
 
 
 def nearest_if_small(
@@ -51,7 +51,7 @@ def visits(
     subset = finders[0].shape._replace(rows=kept, contrast=planner.NO_CONTRAST)
     seconds = {
         "as they are": prepared.seconds_each(wider) * queries,
-        "afresh": planner.plan(segment.metric, subset, queries, k).seconds(queries),
+        "afresh": planner.plan(segment.metric, subset, queries, k, once=True).seconds(queries),
     }
     if (scan := prepared.lone_scan()) and kept * subset.width <= _SUBSET_BYTES:
         seconds["narrowed"] = scan.narrowed_plan(kept, k).seconds(queries)
@@ -77,8 +77,8 @@ def _quickest(seconds: dict[str, float]) -> str:
 
 
 def _is_small(segment: Segment, prepared: Prepared, queries: int, k: int) -> bool:
-    overhead = prepared.finders[0].overhead
-    return overhead > 0 and segment.unprepared.seconds_each(k) * (queries + 2) < overhead
+    direct = segment.unprepared.finders[0]
+    return direct.reading() + direct.plan(k).each * queries < prepared.finders[0].overhead
 
 
 def _narrowed(
@@ -91,7 +91,9 @@ def _afresh(
     segment: Segment, allowed: np.ndarray, kept: int, queries: int, k: int, weight: float
 ) -> Iterator[Visit]:
     def choose(shape: planner.Shape) -> planner.Plan:
-        return planner.plan(metric, shape._replace(contrast=planner.NO_CONTRAST), queries, k)
+        return planner.plan(
+            metric, shape._replace(contrast=planner.NO_CONTRAST), queries, k, once=True
+        )
 
     metric, width = segment.metric, segment.shape.width
     row_bytes = 40 + (8 * width if width <= planner.WIDEST_TREE else width)

@@ -43,6 +43,10 @@ class Finder(ABC):
     def plan(self, k: float) -> planner.Plan:
         return planner.estimate(self.method, self.metric, self.shape, k)
 
+    def reading(self) -> float:
+        """The seconds that the rows take to come from memory, however few the queries."""
+        return 0.0
+
     def bytes_each(self) -> int:
         """The working memory for one query."""
         return 16 * self.shape.width

@@ -21,14 +21,14 @@ from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
 from lookalike.search.placement import for_codes
-from lookalike.search.planner import Method, Plan, Shape, copying, estimate
+from lookalike.search.planner import BYTE_SECONDS, Method, Plan, Shape, copying, estimate
 from lookalike.search.sampling import Sample
 from lookalike.search.threads import Task
 from lookalike.storage import Record
 
 _BLOCK_BYTES = 2**17  # of codes that stay in the second-level cache while all queries pass
 _SEED_ROWS = 1024  # in the first cell, among which seeds are picked
-_WORTH_WAITING = 5  # nanoseconds of arithmetic in a score, below which waiting costs more
+_WORTH_WAITING = 56  # Euclidean columns; a shorter score costs less than a row's waiting
 
 
 class Scan(Finder):
@@ -68,6 +68,9 @@ class Scan(Finder):
     def rearranged(self, slots: np.ndarray) -> Self:
         padded = np.append(slots, np.full(-len(slots) % PANEL, -1))
         return type(self)(self.shape._replace(rows=len(slots)), self.book.picked(padded))
+
+    def reading(self) -> float:
+        return self.book.codes.nbytes * BYTE_SECONDS
 
     def bytes_each(self) -> int:
         return 26 * self.shape.width + 1536 + 8 * MOST_WAITING
