@@ -24,6 +24,7 @@ def forced(method):
         mock.patch.object(planner, "plan", plan),
         mock.patch.object(planner, "FEWEST_CLUSTERED", 16),
         mock.patch("lookalike.search.finders.clustered.cell_count", lambda rows: -(-rows // 16)),
+        mock.patch("lookalike.search.finders.clustered._COARSE_ROWS", 40),
         mock.patch.object(contents, "_SMALL_VALUES", 0),
         mock.patch.object(visiting, "_is_small", return_value=False),
         mock.patch.object(visiting, "_SMALL_SECONDS", 0),

@@ -8,7 +8,7 @@ gaps. They return the slot to go on from: `stop` or more when done, and less onc
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import reduce
 
 from llvmlite import ir
@@ -126,10 +126,8 @@ def sifter(isa: Isa, screen: Screen, queries: int) -> Callable:
                     alive[before + q] = spare
                 for top in loop(0, before, queries):
                     own = [_record(layout, records, alive[top + q]) for q in range(queries)]
-                    for q, total in enumerate(rows.add_span(own, span.value)):
-                        rows.keep(own[q], total)
-                        gaps = rows.gaps(own[q], total, span.value)
-                        stays[top + q] = _passes(own[q], gaps).bitmask().to(I32)
+                    for q, passing in enumerate(rows.sift_span(own, span.value)):
+                        stays[top + q] = passing.bitmask().to(I32)
                 left.value = constant(0)
                 for at in loop(0, before):
                     alive[left.value] = alive[at]
@@ -169,10 +167,29 @@ class _Rows:
         for x, total in zip(self.offsets, totals, strict=True):
             (record + (Header.TOTALS + x)).store(total)
 
-    def kept(self, record: Pointer, word: Value | int = Header.TOTALS) -> Totals:
-        return [(record + word + x).load(self.isa.floats) for x in self.offsets]
+    def kept(self, record: Pointer) -> Totals:
+        return [(record + (Header.TOTALS + x)).load(self.isa.floats) for x in self.offsets]
 
     def add_span(self, records: list[Pointer], span: Value) -> list[Totals]:
+        return [list(own) for own in zip(*self._totals(records, span), strict=True)]
+
+    def sift_span(self, records: list[Pointer], span: Value) -> list[Value]:
+        """Keep the new totals, and say of each query in which lanes some row still passes.
+
+        It goes a vector of rows at a time, so that their terms are read once for all queries.
+        """
+        least: list[Value] = []
+        vectors = self._totals(records, span)
+        for x, terms, totals in zip(self.offsets, self.terms, vectors, strict=True):
+            own = list(zip(records, totals, strict=True))
+            gaps = [self.screen.gap(total, terms, record, span) for record, total in own]
+            least = list(map(minimum, gaps, least)) if least else gaps
+            for record, total in own:
+                (record + (Header.TOTALS + x)).store(total)
+        return [_passes(record, [gaps]) for record, gaps in zip(records, least, strict=True)]
+
+    def _totals(self, records: list[Pointer], span: Value) -> Iterator[list[Value]]:
+        """For each vector of rows in turn, every query's total with this span."""
         before = select(span > 0, constant(Header.TOTALS), Header.LEAD)
         isa, screen, layout, span = self.isa, self.screen, self.layout, opaque(span)
         word, groups = ir.IntType(8 * screen.slot), screen.span(isa) // screen.slot
@@ -187,13 +204,11 @@ class _Rows:
                 query = (record.view(I8) + offset).view(word)[0].splat(isa.floats).view(I8)
                 for sum_, codes in zip(line, rows, strict=True):
                     sum_.value = screen.step(isa, layout, sum_.value, codes, query)
-        return [
-            [
-                screen.fold(isa, a, b.value, own)
-                for a, b in zip(self.kept(record, before), line, strict=True)
+        for vector, x in enumerate(self.offsets):
+            yield [
+                screen.fold(isa, (record + before + x).load(isa.floats), line[vector].value, own)
+                for record, line, own in zip(records, sums, terms, strict=True)
             ]
-            for record, line, own in zip(records, sums, terms, strict=True)
-        ]
 
     def gaps(self, record: Pointer, totals: Totals, span: Value) -> list[Value]:
         pairs = zip(totals, self.terms, strict=True)

@@ -5,7 +5,7 @@ sample and may be poor without harm: every radius and residual is measured on th
 """
 
 from functools import cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -29,6 +29,8 @@ from lookalike.storage import Record
 _NEAR_CELLS = 8  # visited before the rest
 _SAMPLE_BYTES = 2**24
 _LLOYD_STEPS = 5
+_COARSE_ROWS = 768  # in a cell, unless smaller cells are this much tighter:
+_TIGHTER = 1.45  # in the mean squared distance to a centre
 _ROUNDING = 2.0**-20  # to float32, with room to spare
 _BLOCK = 256  # points whose distances to every centre stay in cache
 
@@ -55,7 +57,8 @@ class ClusteredScan(Scan):
         size = min(shape.rows, max(24 * cells, 4096), _SAMPLE_BYTES // (4 * width))
         examples = points_at(positions[sample_places(shape.rows, size)])
         rotation, leading = _principal_axes(examples[:8192, : shape.width])
-        centres = _centres(examples, leading, min(cells, 1 + size // 4))
+        most = min(cells, 1 + size // 4)
+        centres = _centres(examples, leading, most, min(-(-shape.rows // _COARSE_ROWS), most))
         del examples
 
         nearest = _Assigner(multiply(centres, leading))
@@ -166,23 +169,34 @@ class _Assigner:
         return scores.argmin(1)
 
 
-def _centres(points: np.ndarray, leading: np.ndarray, count: int) -> np.ndarray:
-    """Lloyd's k-means on the leading axes, with centres in all the columns."""
+def _centres(points: np.ndarray, leading: np.ndarray, most: int, fewest: int) -> np.ndarray:
+    """Centres in all the columns, from clusters on the leading axes.
+
+    A cell costs each query a bound and a part-filled tile, which only tight ones earn back.
+    """
+    short = multiply(points, leading)
+    fine, tight = _clusters(short, most)
+    coarse, loose = _clusters(short, fewest) if 2 * fewest < most else (fine, tight)
+    return (fine if loose > _TIGHTER * tight else coarse) @ points
+
+
+def _clusters(points: np.ndarray, count: int) -> tuple[Any, float]:
+    """Lloyd's k-means: a matrix that averages each cluster, and the mean squared radius."""
     from scipy.sparse import csr_array
 
-    short, homes = multiply(points, leading), np.empty(len(points), np.int64)
-    centres = short[:count]
+    centres, homes = points[:count], np.empty(len(points), np.int64)
     for _ in range(_LLOYD_STEPS):
         nearest = _Assigner(centres)
 
         def assign(start: int, stop: int, nearest: _Assigner = nearest) -> None:
-            homes[start:stop] = nearest(short[start:stop])
+            homes[start:stop] = nearest(points[start:stop])
 
         threads.in_pieces(len(points), 2e-9 * count, assign, most=_BLOCK)
         _, cells, sizes = np.unique(homes, return_inverse=True, return_counts=True)
         means = csr_array(((1 / sizes[cells]).astype(np.float32), (cells, np.arange(len(cells)))))
-        centres = means @ short
-    return means @ points
+        centres = means @ points
+    squares = _squares(points - centres[cells])
+    return means, float(np.minimum(squares, 30 * np.median(squares)).mean())  # outliers count less
 
 
 def _radii(points: np.ndarray, centres: np.ndarray, metric: Metric) -> np.ndarray:
