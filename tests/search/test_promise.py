@@ -1,10 +1,12 @@
 """Every path gives the oracle's answer, and the same bits as every other path."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import lookalike as la
-from lookalike.search import joining, threads, using_threads
+from lookalike.search import engine, joining, threads, using_threads
 from tests.search import oracle, paths
 from tests.search.cases import KINDS, case
 
@@ -172,3 +174,25 @@ def test_large_k(k, order):
         rows[(np.arange(20_000) - 1024) // 512 % 16 == 0] *= 0.1
     with paths.forced("scan"):
         assert_same(la.nearest(queries, rows, k), ranked(la.pairwise_distances(queries, rows), k))
+
+
+@pytest.mark.parametrize("method", ["scan", "clustered scan"])
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_swamped_screen_hands_over_to_tiles(method, count, monkeypatch):
+    """Bits are all 1 apart under Chebyshev, so the screen passes every row."""
+    monkeypatch.setattr(threads, "WORTH_A_THREAD", 1e-9)
+    random, reports = np.random.default_rng(0), []
+    queries, rows = np.split((random.random((6030, 40)) < 0.5) * 1.0, [30])
+    rows[::7] = np.where(queries[0], 0.9, 0.1) + 0.01 * random.random((858, 40))
+    matrix, where = la.pairwise_distances(queries, rows, "chebyshev"), np.arange(6000) % 7 > 0
+    spy = mock.patch.object(engine, "Direct", wraps=engine.Direct)
+    with paths.forced(method), using_threads(count), spy as tiles:
+        index = la.Index(rows, "chebyshev").prepare()
+        for k in (3, 900):
+            result = index.search(queries, k, progress=lambda *done: reports.append(done))
+            assert_same(result, ranked(matrix, k))
+        monkeypatch.setattr("lookalike.search.visiting._quickest", lambda seconds: "as they are")
+        assert_same(index.search(queries, 3, where), ranked(np.where(where, matrix, 2), 3))
+        np.testing.assert_array_equal(index.within(queries, 1)[1], ranked(matrix, 6000)[1])
+    assert tiles.call_count >= 2
+    assert reports[-1] == (30, 30)

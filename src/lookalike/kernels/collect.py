@@ -38,7 +38,7 @@ def list_length(k: int) -> int:
 def open_lists(sink: Sink) -> None:
     for query in range(len(sink.counts)):
         sink.counts[query] = 0
-    clear(sink.entries, 0, len(sink.entries.rows) * (sink.k <= SORTED_UP_TO))
+    clear(sink.entries, 0, len(sink.entries.rows) * (0 < sink.k <= SORTED_UP_TO))
 
 
 @step

@@ -55,6 +55,7 @@ class Hits(NamedTuple):
     waiting: np.ndarray  # by query: positions
     waiting_gaps: np.ndarray
     waiting_counts: np.ndarray
+    credit: np.ndarray  # one number, from which each score takes 1
 
 
 def new_hits(queries: int, seed_rows: int, waiting: int) -> Hits:
@@ -71,6 +72,7 @@ def new_hits(queries: int, seed_rows: int, waiting: int) -> Hits:
         waiting=np.empty((queries, waiting), np.int32),
         waiting_gaps=np.empty((queries, waiting), np.float32),
         waiting_counts=np.zeros(queries, np.int64),
+        credit=np.zeros(1),
     )
 
 
@@ -105,6 +107,7 @@ def take_hits(
             for at in range(listed[0]):
                 queued = _take(source, queue, order, aims, hits, np.uint32(listed[at + 1]), queued)
             score_queue(source, sink, queue, queued)
+            hits.credit[0] -= queued
             for pair in range(queued):
                 aim(sink, aims, np.uint32(queue.owners[pair]))
         if not sown:

@@ -47,12 +47,19 @@ def scan(
     stretch: tuple[int, int, int],
     round_: int,
     last: bool,
+    rate: float,
 ) -> None:
-    """Make one round's visits to a range of cells. After the last, nothing is left waiting."""
+    """Make one round's visits to a range of cells. After the last, nothing is left waiting.
+
+    Each pair that goes by earns `rate` of credit. The scan breaks off once it is in debt.
+    """
     count = len(queue.queries)
     for query in range(count):
         aim(sink, aims, query)
     for cell in range(stretch[0], stretch[1], stretch[2]):
+        if hits.credit[0] < 0:
+            return
+        hits.credit[0] += rate * count * (cells.starts[cell + 1] - cells.starts[cell])
         chosen, at = _choose(cells, aims, itinerary, cell, round_), 0
         while at < chosen:
             size = min(chosen - at, cells.many) if chosen - at > 2 else 1

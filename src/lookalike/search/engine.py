@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from lookalike.kernels.candidates import Source
-from lookalike.kernels.collect import Sink
+from lookalike.kernels.collect import Sink, open_lists
 from lookalike.search import threads
 from lookalike.search.collectors import Collector, Pilot, Selection
 from lookalike.search.dense_distances import distance_matrix
-from lookalike.search.finders.base import SAMPLE, Finder, Share
+from lookalike.search.finders.base import SAMPLE, Finder, Share, Swamped
+from lookalike.search.finders.direct import Direct
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import METRICS
 from lookalike.search.sampling import comparable
@@ -24,8 +25,22 @@ _MUCH_NEARER = 4
 class Visit(NamedTuple):
     finder: Finder
     source: Source
+    dtype: np.dtype  # of the source's rows
     each: float  # estimated seconds a query
     weight: float  # its share of the whole search, for progress
+
+    def find(self, queries: Rows, share: Share, each: float, sink: Sink) -> threads.Task:
+        finder, left = self.finder, queries.shape[0] / share.of
+        try:
+            for done in finder.find(self.source, queries, share, each, sink):
+                left -= done
+                yield done
+        except Swamped as swamped:
+            open_lists(sink)  # the limits still hold, and the rows that set them are found again
+            shape = finder.shape._replace(rows=len(swamped.positions))
+            direct = Direct(finder.metric, shape, self.dtype, swamped.positions)
+            for done in direct.find(self.source, queries, Share(), direct.plan(1).each, sink):
+                yield done * max(left, 0) / queries.shape[0]
 
 
 def search(
@@ -77,7 +92,7 @@ def _make(
     size = -(-count // (-(-count // (most * groups)) * groups))
 
     def find(share: Share, selection: Selection, sink: Sink) -> threads.Task:
-        return finder.find(visit.source, queries[selection], share, each, sink)
+        return visit.find(queries[selection], share, each, sink)
 
     samples = shares == 1 and 0 < finder.sampled < 0.1 and finder.shape.rows >= 8 * collector.k
     pilot = Pilot(partial(find, SAMPLE), finder.sampled) if samples else None

@@ -83,11 +83,12 @@ def _join(
     ordered = scan.rearranged(order)
     visit = segment.visits(Prepared([ordered]), None, Within.k, 1)[0]
     by_position = visit.source._replace(first_number=0, numbers=visit.source.numbers[:0])
+    visit = visit._replace(source=by_position)
 
     def find(start: int, own: np.ndarray, everyone: Selection, sink: Sink) -> threads.Task:
         onward = Share(int(np.searchsorted(ordered.starts, start, "right")) - 1)
         each = visit.each * (1 - start / count)
-        return ordered.find(by_position, segment.rows[own], onward, each, sink)
+        return visit.find(segment.rows[own], onward, each, sink)
 
     def block(start: int) -> threads.Task:
         own = asking[start : start + _BLOCK]

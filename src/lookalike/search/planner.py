@@ -98,6 +98,12 @@ def pair_by_pair(metric: Metric, shape: Shape) -> float:
     return shape.rows * _score(metric, shape) * NS
 
 
+def worth_scoring(metric: Metric, shape: Shape, queries: int) -> float:
+    """The share of the rows that can be scored pair by pair while tiles would score them all."""
+    in_tiles = direct(metric, shape, 1).seconds(queries)
+    return in_tiles / (queries * shape.rows * (3 + _score(metric, shape)) * NS)
+
+
 def _in_vectors(nanoseconds: float) -> float:
     """The time here of arithmetic that takes this long in 512-bit vectors."""
     return nanoseconds * 64 / isa.current().vector_bytes

@@ -109,7 +109,7 @@ class Segment:
     @np.errstate(all="ignore")
     def _measure_contrast(self, k: int) -> float:
         """Search for a few of the rows, and compare their k-th neighbours with random rows."""
-        places = sample_places(len(self), 48)
+        places = sample_places(len(self), min(len(self), 48))
         collector = Nearest(min(k, len(self) // 2), self.row_numbers()[places])
         visits = self.visits(self.prepared, None, k, 1)
         engine.search(visits, (), self.rows[places], collector, lambda done: None)
@@ -148,5 +148,7 @@ class Segment:
             _ALL_ALLOWED if allowed is None else frozen(allowed),
             prepared.twins,
         )
-        finders = prepared.finders
-        return [Visit(one, source, one.plan(k).each, weight / len(finders)) for one in finders]
+        finders, each_weight = prepared.finders, weight / max(len(prepared.finders), 1)
+        return [
+            Visit(one, source, self.rows.dtype, one.plan(k).each, each_weight) for one in finders
+        ]

@@ -28,6 +28,13 @@ class Share(NamedTuple):
 SAMPLE = Share(1, 16)
 
 
+class Swamped(Exception):
+    """So many rows pass a screen that scoring all those at `positions` in tiles is quicker."""
+
+    def __init__(self, positions: np.ndarray) -> None:
+        self.positions = positions
+
+
 class Finder(ABC):
     """Finds candidates among some of a segment's rows. It never changes once it is built."""
 
@@ -55,7 +62,8 @@ class Finder(ABC):
     def find(self, source: Source, queries: Rows, share: Share, each: float, sink: Sink) -> Task:
         """Offer every row that may be within a query's limit, at about `each` seconds a query.
 
-        The amounts yielded add up to the number of queries over the number of shares.
+        The amounts yielded add up to the number of queries over the number of shares. A finder may
+        give up half way, by raising `Swamped`.
         """
 
     def to_record(self) -> Record:

@@ -16,12 +16,20 @@ from lookalike.kernels.scan import ROUNDS, Cells, Itinerary, scan
 from lookalike.kernels.screen import MOST_TILE_QUERIES, MOST_TILE_ROWS, PANEL, WIDEST
 from lookalike.kernels.sweep import SIFTED_QUERIES, sifter, sweeper, tile_shape
 from lookalike.search.collectors import DAMAGED
-from lookalike.search.finders.base import SAMPLE, Finder, Share, as_doubles, steps
+from lookalike.search.finders.base import SAMPLE, Finder, Share, Swamped, as_doubles, steps
 from lookalike.search.finders.codes import CodeBook
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import Metric
 from lookalike.search.placement import for_codes
-from lookalike.search.planner import BYTE_SECONDS, Method, Plan, Shape, copying, estimate
+from lookalike.search.planner import (
+    BYTE_SECONDS,
+    Method,
+    Plan,
+    Shape,
+    copying,
+    estimate,
+    worth_scoring,
+)
 from lookalike.search.sampling import Sample
 from lookalike.search.threads import Task
 from lookalike.storage import Record
@@ -86,12 +94,21 @@ class Scan(Finder):
         itinerary = Itinerary(*self._itinerary(points), *lists)
         state = source, sink, queue, self._cells(count), aims, hits, itinerary
         rounds = ROUNDS if len(itinerary.away) else 1
+        rate = worth_scoring(self.metric, self.shape, count)
         for number in range(rounds):
             last = number == rounds - 1  # the others are short, and do not count as progress
+            ahead = 8 * sink.k + 200 + rate * self.shape.rows / share.of / 10
+            hits.credit[0] = count * ahead if last else np.inf
             for start, stop in steps(0, len(cells), each * count / share.of / (1 if last else 8)):
                 some, settle = cells[start:stop], last and stop == len(cells)
-                scan(*state, (some.start, some.stop, some.step), number, settle)
+                scan(*state, (some.start, some.stop, some.step), number, settle, rate)
+                if hits.credit[0] < 0:
+                    raise Swamped(self._positions(cells, len(source.rows)))
                 yield last * count * len(some) / (len(self.starts) - 1)
+
+    def _positions(self, cells: range, rows: int) -> np.ndarray:
+        held = np.concatenate([self.book.order[self.starts[c] : self.starts[c + 1]] for c in cells])
+        return np.sort(held[(held >= 0) & (held < rows)])
 
     def _aims(self, queries: np.ndarray) -> tuple[Aims, np.ndarray]:
         book, (records, points) = self.book, self.book.encode_queries(queries)
