@@ -4,15 +4,7 @@ A peer is a function of (rows, metric, p) that builds whatever it keeps and retu
 function of (queries, k) that gives row numbers. It returns None for a job that it cannot do.
 """
 
-import os
 from importlib.util import find_spec
-
-from lookalike.kernels import isa
-
-# FAISS ships an OpenBLAS that picks a slow kernel on processors newer than itself.
-os.environ.pop("OPENBLAS_L2_SIZE", None)
-if isa.current().vector_bytes == 64:
-    os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
 
 import faiss
 import numpy as np

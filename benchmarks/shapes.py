@@ -6,6 +6,7 @@ python -m benchmarks.shapes [narrow metrics single large_k joins matrices sparse
 import sys
 import tempfile
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -20,6 +21,8 @@ from benchmarks import data, race
 from benchmarks.peers import PEERS, faiss
 from benchmarks.race import Time, seconds
 from benchmarks.search import QUERIES, REAL, normal
+
+_ONE_OFF_PEERS = ("FAISS", "intelex", "torch", "NumPy", "pykdtree")
 
 
 def report(title: str, ours: float, *peers: Time) -> None:
@@ -61,6 +64,8 @@ def metrics() -> None:
         10,
         "manhattan",
     )
+    queries, rows = np.split(normal(100_000, 64), [QUERIES])
+    searched("Manhattan, 300 queries far outside", queries[:300] + 5, rows, 10, "manhattan")
     searched("Chebyshev, 200 queries, word2vec", *np.split(words, [200]), 10, "chebyshev")
     for p in (3, 2.5):
         searched(f"p = {p}, 48 queries, word2vec", *np.split(words, [48]), 10, "minkowski", p)
@@ -181,13 +186,23 @@ def sparse() -> None:
 
 
 def one_off() -> None:
-    """One call of `nearest`, against a peer's build and search"""
-    for queries, rows, width in (
-        (1, 300_000, 4), (1, 100_000, 128), (5, 100_000, 128), (30, 30_000, 512), (30, 200_000, 6),
-        (100, 3000, 64), (300, 1000, 256), (1000, 1000, 8), (20_000, 50, 32), (5000, 300, 128),
-    ):  # fmt: skip
-        values = normal(rows + queries, width)
-        built_and_searched(f"{queries:,} queries, normal", values[:queries], values[-rows:])
+    """One call of `nearest`, against a peer's build and search: the shapes that lose"""
+    ratios = {}
+    for rows, width, queries in product(
+        (100, 1000, 10_000, 100_000), (4, 16, 64, 256, 768), (1, 10, 30, 100, 300, 1000, 10_000)
+    ):
+        if not 3e7 < rows * (width + 30) * (queries + 10) < 4e9:
+            continue
+        some, others = np.split(normal(rows + queries, width)[QUERIES:], [queries])
+        race.check(la.nearest(some, others)[1], some, others)
+        peer = race.fastest_peers(some, others, 10, only=_ONE_OFF_PEERS).whole
+        ours = seconds(partial(la.nearest, some, others))
+        if peer.seconds > 1e-3:
+            ratios[rows, width, queries] = peer.seconds / ours
+            if ours > peer.seconds:
+                report(f"{queries:,} queries, {shape(others)}", ours, peer)
+    print()
+    race.summary(f"{len(ratios)} shapes that take a peer over 1 ms", list(ratios.values()))
 
 
 def upkeep() -> None:
