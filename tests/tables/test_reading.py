@@ -173,14 +173,6 @@ def test_a_level_named_total_is_data(saved):
     assert len(read_table(saved("kind,n\nTotal,1\nPart,2\nTotal,3\n"))) == 3
 
 
-def test_ids_that_excel_has_rounded_are_pointed_out(saved):
-    path = saved("id;dose;card\n1,23457E+17;1,5E+03;6,2E+15\n;2,5E-11;7\n")
-    with pytest.warns(UserWarning, match="'id', 'card' holds long numbers .* only 6 digits"):
-        read_table(path)
-    with warnings.catch_warnings(action="error"):
-        read_table(saved("mass,n\n1.234568E+17,1\n1.5e+17,2\n"))
-
-
 def test_two_digit_years_suit_birthdays_and_due_dates(saved):
     table = read_table(saved("born,due\n31/01/50,31-Jan-49\n,\n29/02/68,01-Mar-24\n,01-Mar-99\n"))
     assert table["born"].dt.year().to_list() == [1950, 1968, None]

@@ -28,6 +28,7 @@ from lookalike.tables.encoding import require_features
 from lookalike.tables.labelled import LabelledTable
 from lookalike.tables.names import listed
 from lookalike.tables.options import ReadOptions
+from lookalike.tables.rounded_ids import require_whole_ids
 from lookalike.tables.target import Label
 from lookalike.tables.values import as_dates, as_numbers, as_text
 
@@ -160,6 +161,7 @@ def prepare(
 
 def _groups(column: pl.Series) -> np.ndarray:
     """A code for each group. A row without a group is one of its own."""
+    require_whole_ids(column, "tell groups apart")
     codes = as_text(column).rank("dense").cast(pl.Int64) - 1
     return codes.fill_null(codes.is_null().cum_sum() + codes.n_unique() - 2).to_numpy()
 

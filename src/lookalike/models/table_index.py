@@ -16,6 +16,7 @@ from lookalike.tables import Schema, Table, read_for_schema, require_columns
 from lookalike.tables.encoding import Encoder, require_features
 from lookalike.tables.labelled import read_labels
 from lookalike.tables.names import as_names, column_names, listed
+from lookalike.tables.rounded_ids import require_whole_ids
 from lookalike.tables.stored import frame_from_record, frame_to_record
 from lookalike.tables.values import as_text
 
@@ -116,6 +117,7 @@ class TableIndex:
         """The numbers of the rows that have these ids."""
         if self.id is None:
             raise ValueError("the rows have no ids. Name their column with --id (id= in Python).")
+        require_whole_ids(self.rows[self.id], "name a row")
         own, found = as_text(self.rows[self.id]), []
         for wanted in ids:
             if (rows := (own == str(wanted).strip()).arg_true()).is_empty():

@@ -10,7 +10,7 @@ import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,9 +29,6 @@ SEPARATORS = ",;\t|"
 DIALECT_SAMPLE = 12_000  # characters
 PEAK_BYTES_A_CELL = 24  # measured on rows that lack most of their cells
 _GUARDED = re.compile(r"""(?s)^="([^"]*)"$|^'([0-9]+|'*\s*[-=+@\t\r].*)$""")
-_ROUNDED = re.compile(
-    r"[1-9](?:[.,][0-9]{1,5})?E\+(?:1[1-9]|2[0-9])"
-)  # by Excel, from 12 digits on
 _END = "\0\n"  # a last line, which a quote that is still open will swallow
 
 
@@ -81,10 +78,6 @@ class Delimited(Source):
         if layout.header is not None:
             rows[layout.header] = [_GUARDED.sub(r"\1\2", cell) for cell in rows[layout.header]]
         self._name_columns(rows, starts, layout)
-        if "E+" in sample:
-            columns = zip_longest(self.names, *rows[layout.start :], fillvalue="")
-            rounded = [name for name, *cells in columns if any(map(_ROUNDED.fullmatch, cells))]
-            self._warn_of_lost_digits(rounded, 6)
         if layout.header is not None:
             for place in range(layout.start, len(rows)):
                 _check_width(rows[place], len(rows[layout.header]), starts[place])

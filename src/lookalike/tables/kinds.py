@@ -71,6 +71,10 @@ def infer_kind(column: pl.Series, options: ReadOptions, first: bool = False) -> 
     )
 
 
+def is_id_name(name: str) -> bool:
+    return bool(_ID_NAME.search(_words(name)))
+
+
 def warn_of_stand_ins(columns: Iterable[pl.Series]) -> None:
     """Warn of a number that seems to stand for gaps, as -200 or -999 do in many exports."""
     found: dict[int, list[str]] = {}

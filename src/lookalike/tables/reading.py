@@ -17,6 +17,7 @@ from lookalike.tables.columns import Column, Readings, decide_together
 from lookalike.tables.delimited import Delimited
 from lookalike.tables.names import match_columns
 from lookalike.tables.options import ReadOptions
+from lookalike.tables.rounded_ids import warn_of_rounded_ids
 from lookalike.tables.sources import Source, ahead
 from lookalike.tables.values import as_kind
 
@@ -84,7 +85,9 @@ def read_table(
             for number, again in enumerate(source.rows(lambda: [None] * len(columns))):
                 for place in late:
                     pieces[place][number] = as_written(again.cells[:, place], options.gaps)
-        return pl.DataFrame([pl.concat(pieces[place]) for place in _kept(source, columns)])
+        table = pl.DataFrame([pl.concat(pieces[place]) for place in _kept(source, columns)])
+        warn_of_rounded_ids(table, _measured(columns))
+        return table
 
 
 def read_batches(
@@ -162,9 +165,15 @@ def _read(source: Source, columns: list[Column]) -> Iterator[tuple[list[Readings
 
 
 def _converted(source: Source, columns: list[Column]) -> Iterator[pl.DataFrame]:
-    kept = _kept(source, columns)
+    kept, known = _kept(source, columns), _measured(columns)
     for block, _ in _read(source, columns):
-        yield pl.DataFrame([columns[place].convert(block[place]) for place in kept])
+        table = pl.DataFrame([columns[place].convert(block[place]) for place in kept])
+        known.update(warn_of_rounded_ids(table, known))
+        yield table
+
+
+def _measured(columns: list[Column]) -> set[str]:
+    return {column.name for column in columns if column.kind == "number"}
 
 
 def _kept(source: Source, columns: list[Column]) -> list[int]:

@@ -16,6 +16,7 @@ from lookalike.tables.kinds import infer_kind, warn_of_stand_ins
 from lookalike.tables.names import as_names, match_columns, require_columns, warn_of_twins
 from lookalike.tables.options import KINDS, ReadOptions, check_kinds, gap_spellings
 from lookalike.tables.reading import read_batches
+from lookalike.tables.rounded_ids import warn_of_rounded_ids
 from lookalike.tables.values import as_kind, as_text, is_text
 
 MOST_TYPED_LEVELS = 1_000  # a category with more is not typed by hand
@@ -68,6 +69,7 @@ class Schema:
         options = ReadOptions(gaps=gap_spellings(gaps))
         leader = frame.columns[0] if frame.width > 3 else None
         columns = [column for column in frame if column.name not in ignore]
+        given |= dict.fromkeys(warn_of_rounded_ids(columns, given), "identifier")
         found = {
             c.name: given.get(c.name) or infer_kind(c, options, c.name == leader) for c in columns
         }

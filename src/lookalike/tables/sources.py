@@ -91,14 +91,6 @@ class Source(ABC):
             self._left_out(f"the last {count}, taken for totals or notes", footer[0])
         return block.head(len(block) - len(tail) + start)
 
-    def _warn_of_lost_digits(self, names: Sequence[str], kept: int) -> None:
-        if names:
-            warnings.warn(
-                f"{self.path.name}: {listed(names)} holds long numbers of which Excel kept only "
-                f"{kept} digits. If they are ids, export them again as text.",
-                stacklevel=2,
-            )
-
     def _left_out(self, what: str, row: Row) -> None:
         if not self._told:
             cells = listed(filter(None, row), 4)

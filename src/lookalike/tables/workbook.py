@@ -94,4 +94,9 @@ class Sheet(Source):
             n for n, a, b in zip(self.names, stored, fractions, strict=True) if (a & b).any()
         }
         lost = [n for n, a, b in zip(self.names, stored, long, strict=True) if (a & b).any()]
-        self._warn_of_lost_digits(lost, EXACT_DIGITS)
+        if lost:
+            warnings.warn(
+                f"{self.path.name}: {listed(lost)} holds long numbers of which Excel kept only "
+                f"{EXACT_DIGITS} digits. If they are ids, export them again as text.",
+                stacklevel=2,
+            )

@@ -1,0 +1,92 @@
+"""Long ids that a spreadsheet has saved as 6.22202E+18, and telling them from measurements.
+
+Excel writes a number of 12 digits or more with its first six alone. A measurement is written in
+the same way, so it takes more: the name of an id, or six digits that repeat beyond chance.
+"""
+
+import re
+import warnings
+from collections.abc import Collection, Iterable
+
+import polars as pl
+
+from lookalike.tables.kinds import is_id_name
+from lookalike.tables.names import quoted
+
+SHORTEST, LONGEST = 1e11, 1e32  # ids of 12 to 32 digits
+SAMPLE = 1_000  # so few measurements of six digits hardly ever meet by chance
+MOST = 0.8  # one Chinese identity number in eleven ends in X, and so is spared
+REPEATS = 0.1
+
+_WRITTEN = r"^[1-9](?:[.,][0-9]{1,5})?[Ee]\+?(?:1[1-9]|2[0-9]|3[01])$"
+# Names that say "id" only above such long numbers.
+_LONG_ID_NAME = re.compile(
+    r"(?i)(^|[^a-z])(card|pan|imei|iccid|barcode|order|ref|reference)$|([卡证證]|证件|流水|订单|条码)$"
+)
+
+
+def rounded_id(column: pl.Series) -> str | None:
+    """A cell that shows the column to hold rounded ids, as Excel writes it, or None."""
+    if column.dtype not in (pl.String, pl.Float64):
+        return None
+    if is_id_name(column.name) or _LONG_ID_NAME.search(column.name):
+        rounded = _rounded(column)
+        # Unlike text, a float may be a whole id that happens to end in zeros.
+        proven = column.dtype == pl.String or len(rounded) > (column >= SHORTEST).sum() / 2
+    else:
+        sample = column.drop_nulls().head(SAMPLE)
+        rounded = _rounded(sample)
+        proven = len(rounded) > MOST * len(sample) and _fine_and_repeated(rounded)
+    return re.sub(r"\.?0*E", "E", f"{rounded[0]:.5E}") if proven and len(rounded) else None
+
+
+def warn_of_rounded_ids(columns: Iterable[pl.Series], known: Collection[str] = ()) -> list[str]:
+    """Warn of each column of rounded ids, other than the `known`, and give their names."""
+    names = []
+    for column in columns:
+        if column.name not in known and (cell := rounded_id(column)):
+            names.append(column.name)
+            # From this one line, Python shows it once for the file and the schema together.
+            warnings.warn(
+                f"{_cause(column.name, cell)} By default the column is not compared. Export it "
+                "again as text or, if it holds measurements, say --kind "
+                f"{column.name}=number (kinds= in Python).",
+                stacklevel=1,
+            )
+    return names
+
+
+def require_whole_ids(column: pl.Series, purpose: str) -> None:
+    """Raise a `ValueError` if a column that must tell rows apart holds rounded ids."""
+    if cell := rounded_id(column):
+        raise ValueError(
+            f"{_cause(column.name, cell)} They cannot {purpose}. Export the column again as text."
+        )
+
+
+def _cause(name: str, cell: str) -> str:
+    return (
+        f"column {quoted(name)} holds long ids that Excel has rounded, such as {cell}, "
+        "so different ids look equal."
+    )
+
+
+def _rounded(column: pl.Series) -> pl.Series:
+    """The values that are long and have at most six digits, as floats."""
+    if column.dtype == pl.String:
+        written = column.filter(column.str.contains(_WRITTEN))
+        return written.str.replace(",", ".", literal=True).cast(pl.Float64)
+    long = column.filter((column >= SHORTEST) & (column < LONGEST))
+    return long.filter(_has_digits(long, 6))
+
+
+def _fine_and_repeated(values: pl.Series) -> bool:
+    """Settings such as a dose of 2.5E+12 repeat too, but have fewer digits."""
+    distinct = values.unique()
+    fine = (~_has_digits(distinct, 4)).sum() > len(distinct) / 2
+    return fine and len(values) - len(distinct) >= max(2, REPEATS * len(values))
+
+
+def _has_digits(values: pl.Series, most: int) -> pl.Series:
+    """Whether each has at most this many significant digits, but for a float's last bits."""
+    return (values.round_sig_figs(most) - values).abs() <= values * 2.0**-51
