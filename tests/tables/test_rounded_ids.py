@@ -27,8 +27,9 @@ def table(name, cells, separator=","):
         table("payer", [card.replace(".", ",") for card in CARDS], ";"),
         table("payer", [*CARDS, "11010119900101123X"]),
         table("account", ["12345678"] * 500 + CARDS[:1]),
+        table("卡号", ["6222020000000000000", "6217000000000000000"] * 20),
     ],
-    ids=["named", "repeated", "alone", "decimal comma", "beside text", "late"],
+    ids=["named", "repeated", "alone", "decimal comma", "beside text", "late", "as a number"],
 )
 def test_rounded_ids_are_named_and_not_compared(saved, small_blocks, content):
     path = saved(content)

@@ -51,6 +51,12 @@ def test_ids_that_excel_has_rounded_are_pointed_out(workbook):
         read_table(workbook(data=[["id", "n"], [1.10101199001011e17, 1]]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_long_measurements_are_numbers_once_called_so(workbook):
+    path = workbook(data=[["mass", "n"], [1.5e17, 1]])
+    assert read_table(path, kinds={"mass": "number"})["mass"].to_list() == [1.5e17]
+
+
 def test_the_sheet_is_found_or_named(workbook):
     path = workbook(notes=[["Read me"]], one=[["a", "b"], [1, 2]], two=[["c", "d"], [3, 4]])
     with pytest.warns(UserWarning, match="read the sheet 'one' and not 'two'"):

@@ -18,7 +18,8 @@ SAMPLE = 1_000  # so few measurements of six digits hardly ever meet by chance
 MOST = 0.8  # one Chinese identity number in eleven ends in X, and so is spared
 REPEATS = 0.1
 
-_WRITTEN = r"^[1-9](?:[.,][0-9]{1,5})?[Ee]\+?(?:1[1-9]|2[0-9]|3[01])$"
+_SCIENTIFIC = r"^[1-9](?:[.,][0-9]{1,5})?[Ee]\+?(?:1[1-9]|2[0-9]|3[01])$"
+_ZEROS = r"^[1-9][0-9]{5}0{6,26}$"  # the same cell, once it has been formatted as a number
 # Names that say "id" only above such long numbers.
 _LONG_ID_NAME = re.compile(
     r"(?i)(^|[^a-z])(card|pan|imei|iccid|barcode|order|ref|reference)$|([卡证證]|证件|流水|订单|条码)$"
@@ -31,13 +32,12 @@ def rounded_id(column: pl.Series) -> str | None:
         return None
     if is_id_name(column.name) or _LONG_ID_NAME.search(column.name):
         rounded = _rounded(column)
-        # Unlike text, a float may be a whole id that happens to end in zeros.
-        proven = column.dtype == pl.String or len(rounded) > (column >= SHORTEST).sum() / 2
+        proven = len(rounded) > 0 and _beyond_chance(column, rounded)
     else:
         sample = column.drop_nulls().head(SAMPLE)
         rounded = _rounded(sample)
         proven = len(rounded) > MOST * len(sample) and _fine_and_repeated(rounded)
-    return re.sub(r"\.?0*E", "E", f"{rounded[0]:.5E}") if proven and len(rounded) else None
+    return re.sub(r"\.?0*E", "E", f"{rounded[0]:.5E}") if proven else None
 
 
 def warn_of_rounded_ids(columns: Iterable[pl.Series], known: Collection[str] = ()) -> list[str]:
@@ -74,10 +74,18 @@ def _cause(name: str, cell: str) -> str:
 def _rounded(column: pl.Series) -> pl.Series:
     """The values that are long and have at most six digits, as floats."""
     if column.dtype == pl.String:
-        written = column.filter(column.str.contains(_WRITTEN))
+        written = column.filter(column.str.contains(f"{_SCIENTIFIC}|{_ZEROS}"))
         return written.str.replace(",", ".", literal=True).cast(pl.Float64)
     long = column.filter((column >= SHORTEST) & (column < LONGEST))
     return long.filter(_has_digits(long, 6))
+
+
+def _beyond_chance(column: pl.Series, rounded: pl.Series) -> bool:
+    """A whole id may happen to end in zeros, but most do not, and none has an exponent."""
+    if column.dtype != pl.String:
+        return len(rounded) > (column >= SHORTEST).sum() / 2
+    long = column.str.contains("^[0-9]{12}").sum()
+    return len(rounded) > long / 2 or column.str.contains(_SCIENTIFIC).any()
 
 
 def _fine_and_repeated(values: pl.Series) -> bool:

@@ -8,7 +8,7 @@ import fastexcel
 import polars as pl
 
 from lookalike.tables.layout import SAMPLE_ROWS, find_layout
-from lookalike.tables.names import listed
+from lookalike.tables.names import listed, match_columns
 from lookalike.tables.numbers import EXACT_DIGITS, plain_floats
 from lookalike.tables.options import ReadOptions
 from lookalike.tables.sources import Block, Natives, Source, as_rows
@@ -94,9 +94,11 @@ class Sheet(Source):
             n for n, a, b in zip(self.names, stored, fractions, strict=True) if (a & b).any()
         }
         lost = [n for n, a, b in zip(self.names, stored, long, strict=True) if (a & b).any()]
-        if lost:
+        measured = [name for name, kind in (options.kinds or {}).items() if kind == "number"]
+        if lost := [n for n in lost if n not in match_columns(self.names, measured).values()]:
             warnings.warn(
                 f"{self.path.name}: {listed(lost)} holds long numbers of which Excel kept only "
-                f"{EXACT_DIGITS} digits. If they are ids, export them again as text.",
+                f"{EXACT_DIGITS} digits. If they are ids, export them again as text. If they "
+                "are measurements, say --kind COLUMN=number (kinds= in Python).",
                 stacklevel=2,
             )
