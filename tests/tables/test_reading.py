@@ -173,6 +173,13 @@ def test_a_level_named_total_is_data(saved):
     assert len(read_table(saved("kind,n\nTotal,1\nPart,2\nTotal,3\n"))) == 3
 
 
+@pytest.mark.parametrize("name", ["出生日期", "date_of_birth", "DOB"])
+def test_nobody_is_born_in_the_future(saved, name):
+    table = read_table(saved(f"{name},due\n31/01/45,31/01/45\n28/02/05,28/02/05\n"))
+    assert table[name].dt.year().to_list() == [1945, 2005]
+    assert table["due"].dt.year().to_list() == [2045, 2005]
+
+
 def test_two_digit_years_suit_birthdays_and_due_dates(saved):
     table = read_table(saved("born,due\n31/01/50,31-Jan-49\n,\n29/02/68,01-Mar-24\n,01-Mar-99\n"))
     assert table["born"].dt.year().to_list() == [1950, 1968, None]
@@ -265,6 +272,33 @@ def test_progress_reaches_its_total(saved, small_blocks):
 def test_a_fault_is_named(saved, content, message):
     with pytest.raises(ValueError, match=f"cannot read .*table.csv: .*{message}"):
         read_table(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("ticks", "dtype"),
+    [(2**31 - 1, pl.Date), (-(2**62), pl.Datetime("us")), (17 * 10**14, pl.Datetime("ms", "UTC"))],
+)
+def test_a_stored_date_outside_the_calendar_is_named(tmp_path, ticks, dtype):
+    path = tmp_path / "table.parquet"
+    pl.DataFrame({"paid": pl.Series([0, None, ticks]).cast(dtype)}).write_parquet(path)
+    for read in (read_table, lambda path: list(read_batches(path, batch_rows=1))):
+        with pytest.raises(ValueError, match=r"cannot read .*'paid' has a date outside .* row 2"):
+            read(path)
+
+
+def test_the_first_and_last_days_of_the_calendar_are_read(tmp_path):
+    table = pl.DataFrame({"a": [dt.date.min, dt.date.max], "b": [dt.datetime.min, dt.datetime.max]})
+    table.write_parquet(tmp_path / "table.parquet")
+    assert read_table(tmp_path / "table.parquet").equals(table)
+
+
+def test_a_panic_in_the_decoder_is_one_plain_error(saved, monkeypatch):
+    def panic(*_, **__):
+        raise pl.exceptions.PanicException("called `Result::unwrap()` on an `Err` value")
+
+    monkeypatch.setattr(pl, "scan_parquet", panic)
+    with pytest.raises(ValueError, match=r"it is damaged, and cannot be decoded$"):
+        read_table(saved(b"PAR1\x15"))
 
 
 def test_a_cell_that_is_not_of_its_kind_is_named(saved, small_blocks):

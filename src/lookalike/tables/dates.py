@@ -10,10 +10,12 @@ ORDERS = {"day first": "dmy", "month first": "mdy", "year first": "ymd"}
 DATETIME = pl.Datetime("us")
 MOST_FORMATS = 8  # in one column
 LAST_SHORT_YEAR = 2049  # as in Windows. Polars would have those born in 65 born in 2065
+LAST_SHORT_BIRTH_YEAR = 2029  # nobody is born in 2045
 
 _EXCEL_DAY_OF_1970 = 25_569
 _DAY = 86_400_000_000  # microseconds
 _YEAR_1000, _YEAR_10000 = -354_285 * _DAY, 2_932_897 * _DAY
+_BIRTH_NAME = re.compile(r"(?i)birth|(^|[^a-z])(born|dob)($|[^a-z])|出生|生日")
 _BY_ORDER = re.compile(r"%d.%m|%m|%y")  # the formats that an order gives
 
 _CLOCK = (
@@ -147,7 +149,8 @@ def _strptime(text: pl.Series, dtype: pl.DataType, written: str) -> pl.Series:
         return _nothing(text, dtype)
     found = found.cast(DATETIME)
     if "%y" in written:
-        return found.dt.offset_by("-100y").zip_with(found.dt.year() > LAST_SHORT_YEAR, found)
+        last = LAST_SHORT_BIRTH_YEAR if _BIRTH_NAME.search(text.name) else LAST_SHORT_YEAR
+        return found.dt.offset_by("-100y").zip_with(found.dt.year() > last, found)
     # %Y also takes the 24 of 1/2/24, and years past those that Python can hold.
     micros = found.to_physical()
     if not found.count() or _YEAR_1000 <= micros.min() <= micros.max() < _YEAR_10000:  # type: ignore[operator]

@@ -1,6 +1,6 @@
 """From a file to a typed table."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -19,7 +19,7 @@ from lookalike.tables.names import match_columns
 from lookalike.tables.options import ReadOptions
 from lookalike.tables.rounded_ids import warn_of_rounded_ids
 from lookalike.tables.sources import Source, ahead
-from lookalike.tables.values import as_kind
+from lookalike.tables.values import as_kind, check_years
 
 STEPS = 1000  # of a progress bar
 THREADED_ROWS = 2_000  # a block of fewer rows gains nothing from threads
@@ -70,7 +70,7 @@ def read_table(
     with _naming(path), _shares(progress, path) as report:
         source = _open(path, options)
         if isinstance(source, pl.LazyFrame):
-            return _by_kinds(source.collect(), options)
+            return next(_stored([source.collect()], options))
         columns = _columns(source, options)
         blocks = []
         for block, share in _read(source, columns):
@@ -106,7 +106,7 @@ def read_batches(
         if isinstance(source, pl.LazyFrame):
             total = source.select(pl.len()).collect().item()
             stored = source.collect_batches(chunk_size=batch_rows) if total else [source.collect()]
-            blocks: Iterator[pl.DataFrame] = (_by_kinds(block, checked) for block in stored)
+            blocks = _stored(stored, checked)
         else:
             columns = _columns(source, checked)
             for _, share in _read(source, columns):
@@ -181,6 +181,16 @@ def _kept(source: Source, columns: list[Column]) -> list[int]:
     return [place for place, column in enumerate(columns) if source.header[place] or column.used]
 
 
+def _stored(blocks: Iterable[pl.DataFrame], options: ReadOptions) -> Iterator[pl.DataFrame]:
+    """A Parquet file's blocks, checked and with the options applied."""
+    done = 0
+    for block in blocks:
+        for column in block:
+            check_years(column, done)
+        done += len(block)
+        yield _by_kinds(block, options)
+
+
 def _by_kinds(frame: pl.DataFrame, options: ReadOptions) -> pl.DataFrame:
     """Apply the options to a frame that has types of its own."""
     kinds = _kinds(frame.columns, options)
@@ -219,5 +229,7 @@ def _naming(path: Path) -> Iterator[None]:
         ) from None
     except ValueError as error:
         raise ValueError(f"cannot read {path}: {error}") from None
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+    except pl.exceptions.PanicException as error:  # whose text is about Polars, not the file
+        raise ValueError(f"cannot read {path}: it is damaged, and cannot be decoded") from error
+    except pl.exceptions.PolarsError as error:
         raise ValueError(f"cannot read {path}: it is damaged ({error})") from error

@@ -9,6 +9,8 @@ from lookalike.tables.names import quoted
 from lookalike.tables.options import ReadOptions
 
 _DEFAULTS = ReadOptions()
+_TICKS_A_SECOND = {"ms": 10**3, "us": 10**6, "ns": 10**9}
+_FIRST_DAY, _LAST_DAY = -719_162, 2_932_896  # 0001-01-01 and 9999-12-31, from 1970
 # Padding, a gap, or an accent that is stored apart from its letter, as on macOS.
 _GAP = "|".join(map(pl.escape_regex, TEXT_GAPS))
 _UNTIDY = rf"^[{PADDING}]|[{PADDING}]$|^(?:{_GAP})$|[\p{{M}}\u{{1160}}-\u{{11ff}}]"
@@ -45,7 +47,25 @@ def as_dates(column: pl.Series, options: ReadOptions = _DEFAULTS) -> pl.Series:
         column = typed(as_text(column), "date", options)
     elif column.dtype not in (pl.Date, pl.Datetime, pl.Null):
         raise _other_type(column, "dates")
+    else:
+        check_years(column)
     return column.cast(dates.DATETIME)
+
+
+def check_years(column: pl.Series, first_row: int = 0) -> None:
+    """Refuse stored dates outside Python's calendar. Polars panics on far ones."""
+    if isinstance(column.dtype, pl.Datetime):
+        days = column.to_physical() // (86_400 * _TICKS_A_SECOND[column.dtype.time_unit])
+    elif column.dtype == pl.Date:
+        days = column.to_physical()
+    else:
+        return
+    if (outside := (days < _FIRST_DAY) | (days > _LAST_DAY)).any():
+        raise ValueError(
+            f"column {quoted(column.name)} has a date outside the years 1 to 9999 in row "
+            f"{first_row + (outside.arg_max() or 0):,}. It is damaged, or stored in the wrong "
+            "unit of time."
+        )
 
 
 def as_text(column: pl.Series, options: ReadOptions = _DEFAULTS) -> pl.Series:
