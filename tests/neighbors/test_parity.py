@@ -8,7 +8,7 @@ import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
-from sklearn import config_context, datasets
+from sklearn import config_context, datasets, get_config
 from sklearn import neighbors as theirs
 from sklearn.cluster import DBSCAN
 from sklearn.manifold import TSNE
@@ -171,6 +171,7 @@ def test_graphs(graph, reach, mode, include_self):
     assert_allclose(mine.toarray(), other.toarray())
 
 
+@pytest.mark.skipif("sparse_interface" not in get_config(), reason="an older scikit-learn")
 def test_graphs_follow_the_configured_sparse_interface():
     with config_context(sparse_interface="sparray"):
         assert isinstance(ours.KNeighborsTransformer().fit_transform(ROWS), sparse.csr_array)

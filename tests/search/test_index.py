@@ -1,6 +1,7 @@
 import _thread
 import copy
 import pickle
+import signal
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -175,6 +176,7 @@ def test_progress_reaches_the_total(method):
 
 @pytest.mark.parametrize("count", [1, 2])
 def test_ctrl_c_stops_a_long_search(count):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
     rows = np.random.default_rng(0).standard_normal((60_000, 64), np.float32)
     index, seen = la.Index(rows), []
 

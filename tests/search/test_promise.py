@@ -7,6 +7,7 @@ import pytest
 
 import lookalike as la
 from lookalike.search import engine, joining, threads, using_threads
+from lookalike.search.finders import direct
 from tests.search import oracle, paths
 from tests.search.cases import KINDS, case
 
@@ -195,4 +196,25 @@ def test_a_swamped_screen_hands_over_to_tiles(method, count, monkeypatch):
         assert_same(index.search(queries, 3, where), ranked(np.where(where, matrix, 2), 3))
         np.testing.assert_array_equal(index.within(queries, 1)[1], ranked(matrix, 6000)[1])
     assert tiles.call_count >= 2
+    assert reports[-1] == (30, 30)
+
+
+def test_a_swamped_float32_scan_hands_over_and_still_names_a_nan():
+    queries, rows = np.split(1 + 1e-9 * case("normal", 0, 6030, 40, 1)[1], [30])
+    queries[::2] -= 50  # so far from the rest that float32 tells no rows apart
+    spy = mock.patch.object(direct, "search_directly", wraps=direct.search_directly)
+    with paths.forced("float32 scan"), spy as tiles:
+        assert_same(la.nearest(queries, rows), ranked(la.pairwise_distances(queries, rows), 10))
+        assert tiles.called
+        rows[-1, 3] = np.nan
+        with pytest.raises(ValueError, match="NaN at row 5999, column 3") as refusal:
+            la.nearest(queries, rows)
+    assert refusal.value.__suppress_context__
+
+
+def test_zero_queries_count_as_progress():
+    (queries, rows), reports = case("normal", 0, 500, 20, 30), []
+    queries[:20] = 0
+    with paths.forced("scan"):
+        la.top_similar(queries, rows, progress=lambda *done: reports.append(done))
     assert reports[-1] == (30, 30)

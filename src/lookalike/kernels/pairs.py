@@ -144,11 +144,9 @@ class _Group:
         self, sums: tuple[Sum, ...], numbers: list[Value], pairs: list[Pair]
     ) -> list[list[Value]]:
         """For each of these pairs, each sum's four merged parts."""
-        lanes, rows = self.lanes, [self.pairs(i) for i in numbers]
-        ahead, offsets = (
-            [self.pairs(i + 2 * self.together)[1] for i in numbers],
-            range(0, PARTIAL_SUMS, self.lanes),
-        )
+        rows = [self.pairs(i) for i in numbers]
+        ahead = [self.pairs(i + 2 * self.together)[1] for i in numbers]
+        lanes, offsets = self.lanes, range(0, PARTIAL_SUMS, self.lanes)
         zeros = constant(0, F64, lanes)
         partial = [[[Variable(zeros) for _ in offsets] for _ in sums] for _ in pairs]
 

@@ -63,6 +63,9 @@ class Rough(NamedTuple):
     products: np.ndarray  # by (row, query); NaN once the pair is taken
     column: np.ndarray
     least: np.ndarray
+    queued: np.ndarray  # one number
+    rate: float  # these two are as in `scan.scan`
+    credit: np.ndarray
 
 
 def base_weight(width: int, dot: bool) -> float:
@@ -108,13 +111,15 @@ def scan_roughly(
     positions: np.ndarray,
     start: int,
     stop: int,
-) -> int:
-    """As `direct.search_directly`."""
+) -> tuple[int, int]:
+    """As `direct.search_directly`, but it breaks off in debt, and also returns how far it came."""
     (block, padded_width), (total, width), unusual = rough.points.shape, queue.queries.shape, 0
-    for query in range(total):
-        _aim(sink, queue, rough, query)
+    _aim_all(sink, queue, rough)
     for first in range(start, stop, block):
+        if rough.credit[0] < 0:
+            return unusual, first
         count = min(block, stop - first)
+        rough.credit[0] += rough.rate * total * count
         for at in range(count):
             rough.positions[at] = positions[first + at] if len(positions) else first + at
         rows, points = (source.rows, width, rough.positions, count), (rough.points, padded_width)
@@ -122,12 +127,17 @@ def scan_roughly(
         measure(rough.points, count, rough.weight, rough.bases)
         queries = rough.panels, len(rough.bars), width
         call_int(rough.multiply, rough.points, count, padded_width, *queries, rough.products)
-        sown = first == start and _lower_bars_to_seeds(sink, rough, total, count)
-        for turn in range(1 + sown):
-            for query in range(total * turn):
-                _aim(sink, queue, rough, query)
+        if first == start and _lower_bars_to_seeds(sink, rough, total, count):
             unusual |= _take(source, sink, queue, rough, count)
-    return unusual
+            _aim_all(sink, queue, rough)
+        unusual |= _take(source, sink, queue, rough, count)
+    return unusual, stop
+
+
+@step
+def _aim_all(sink: Sink, queue: Queue, rough: Rough) -> None:
+    for query in range(len(queue.queries)):
+        _aim(sink, queue, rough, query)
 
 
 @step
@@ -157,12 +167,11 @@ def _take(source: Source, sink: Sink, queue: Queue, rough: Rough, count: int) ->
     """Score the block's pairs that pass."""
     columns, at, unusual = len(rough.bars), 0, 0
     while at < count * columns:
-        listed = queue.owners, queue.positions, queue.scores.view(np.int64)
-        at = _list(
-            rough.products, rough.bases, rough.bars, columns, count, at, rough.positions, *listed
-        )
-        queued = listed[2][0]
+        block = rough.products, rough.bases, rough.bars, columns, count
+        at = _list(*block, at, rough.positions, queue.owners, queue.positions, rough.queued)
+        queued = rough.queued[0]
         unusual |= score_queue(source, sink, queue, queued)
+        rough.credit[0] -= queued
         for pair in range(queued):
             _aim(sink, queue, rough, queue.owners[pair])
     return unusual

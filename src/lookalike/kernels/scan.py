@@ -48,17 +48,17 @@ def scan(
     round_: int,
     last: bool,
     rate: float,
-) -> None:
+) -> bool:
     """Make one round's visits to a range of cells. After the last, nothing is left waiting.
 
-    Each pair that goes by earns `rate` of credit. The scan breaks off once it is in debt.
+    Each pair that goes by earns `rate` of credit. In debt, the scan breaks off and says so.
     """
     count = len(queue.queries)
     for query in range(count):
         aim(sink, aims, query)
     for cell in range(stretch[0], stretch[1], stretch[2]):
         if hits.credit[0] < 0:
-            return
+            return True
         hits.credit[0] += rate * count * (cells.starts[cell + 1] - cells.starts[cell])
         chosen, at = _choose(cells, aims, itinerary, cell, round_), 0
         while at < chosen:
@@ -81,6 +81,7 @@ def scan(
                     seeding = seeding and need_seeds(sink, group)
     if last:
         score_waiting(source, sink, queue, aims, hits)
+    return False
 
 
 @step

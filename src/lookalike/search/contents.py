@@ -190,6 +190,8 @@ class Contents(NamedTuple):
         with without_reading_ahead(scattered) if scattered else _AS_USUAL:
             zeros = self._answer_zeros(queries, allowed, collector) if screened else None
             engine.search(ready, chain(*later), queries, collector, advance, zeros)
+        if zeros is not None:
+            advance(int(zeros.sum()))
 
     def _answer_zeros(
         self, queries: Rows, allowed: list[np.ndarray | None], collector: Collector

@@ -11,7 +11,7 @@ from lookalike.kernels.collect import Sink, open_lists
 from lookalike.search import threads
 from lookalike.search.collectors import Collector, Pilot, Selection
 from lookalike.search.dense_distances import distance_matrix
-from lookalike.search.finders.base import SAMPLE, Finder, Share, Swamped
+from lookalike.search.finders.base import SAMPLE, Finder, Share, Swamped, as_doubles
 from lookalike.search.finders.direct import Direct
 from lookalike.search.inputs import Rows
 from lookalike.search.metrics import METRICS
@@ -30,17 +30,23 @@ class Visit(NamedTuple):
     weight: float  # its share of the whole search, for progress
 
     def find(self, queries: Rows, share: Share, each: float, sink: Sink) -> threads.Task:
+        """As the finder's own, with tiles to fall back on."""
         finder, left = self.finder, queries.shape[0] / share.of
         try:
             for done in finder.find(self.source, queries, share, each, sink):
                 left -= done
                 yield done
+            return
         except Swamped as swamped:
-            open_lists(sink)  # the limits still hold, and the rows that set them are found again
-            shape = finder.shape._replace(rows=len(swamped.positions))
-            direct = Direct(finder.metric, shape, self.dtype, swamped.positions)
-            for done in direct.find(self.source, queries, Share(), direct.plan(1).each, sink):
-                yield done * max(left, 0) / queries.shape[0]
+            blocks, queries = swamped.blocks, as_doubles(queries)
+        open_lists(sink)  # the limits still hold, and the rows that set them are found again
+        for block in blocks:
+            if len(positions := block()):
+                shape = finder.shape._replace(rows=len(positions))
+                direct = Direct(finder.metric, shape, self.dtype, positions)
+                task = direct.find(self.source, queries, Share(), direct.plan(1).each, sink)
+                yield from threads.uncounted(task)
+            yield max(left, 0) / len(blocks)
 
 
 def search(

@@ -151,7 +151,9 @@ def check_finite(rows: Rows, name: str, first: int = 0) -> None:
             finite = np.isfinite(rows[start : start + block])
             if not finite.all():
                 row, column = np.unravel_index(finite.argmin(), finite.shape)
-                raise _not_finite(name, rows[start + row, column], first + start + row, column)
+                raise _not_finite(
+                    name, rows[start + row, column], first + start + row, column
+                ) from None
 
 
 def _all_finite(rows: np.ndarray) -> bool:

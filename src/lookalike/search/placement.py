@@ -67,9 +67,10 @@ def centred(sample: Sample) -> Placement:
 
 @np.errstate(all="ignore")
 def around(metric: Metric, queries: np.ndarray) -> Placement:
-    """Without a look at the rows: about the first few queries, or for dot about the origin."""
-    few = np.sort(queries[:5] * (metric.form == "plain"), 0)
-    return _fitted(metric, 1 / abs(few).max(), few[len(few) // 2] * (not metric.is_dot))
+    """Without a look at the rows: about a typical query, or for dot about the origin."""
+    few = queries[:: -(-len(queries) // 7)] * (metric.form == "plain")
+    size, centre = np.sort(abs(few).max(1))[len(few) // 2], np.sort(few, 0)[len(few) // 2]
+    return _fitted(metric, 1 / size, centre * (not metric.is_dot))
 
 
 @np.errstate(all="ignore")

@@ -98,10 +98,16 @@ def pair_by_pair(metric: Metric, shape: Shape) -> float:
     return shape.rows * _score(metric, shape) * NS
 
 
-def worth_scoring(metric: Metric, shape: Shape, queries: int) -> float:
-    """The share of the rows that can be scored pair by pair while tiles would score them all."""
+def allowance(
+    metric: Metric, shape: Shape, queries: int, k: int, shares: int = 1
+) -> tuple[float, float]:
+    """How many pairs a screen may let through before tiles are quicker: a rate, and a head start.
+
+    The head start covers the rows that enter the lists early on, and a tenth of the whole budget.
+    """
     in_tiles = direct(metric, shape, 1).seconds(queries)
-    return in_tiles / (queries * shape.rows * (3 + _score(metric, shape)) * NS)
+    budget = in_tiles / ((3 + _score(metric, shape)) * NS)
+    return budget / (queries * shape.rows), queries * (200 + 8 * k) + budget / shares / 10
 
 
 def _in_vectors(nanoseconds: float) -> float:

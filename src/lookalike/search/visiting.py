@@ -77,6 +77,7 @@ def _quickest(seconds: dict[str, float]) -> str:
 
 
 def _is_small(segment: Segment, prepared: Prepared, queries: int, k: int) -> bool:
+    # A finder that is direct already has no overhead, so it is kept, with what it learns of NaN.
     direct = segment.unprepared.finders[0]
     return direct.reading() + direct.plan(k).each * queries < prepared.finders[0].overhead
 

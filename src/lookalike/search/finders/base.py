@@ -1,6 +1,7 @@
 """What the engine asks of a finder."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
@@ -29,14 +30,14 @@ SAMPLE = Share(1, 16)
 
 
 class Swamped(Exception):
-    """So many rows pass a screen that scoring all those at `positions` in tiles is quicker."""
+    """So many rows pass a screen that scoring them all in tiles is quicker."""
 
-    def __init__(self, positions: np.ndarray) -> None:
-        self.positions = positions
+    def __init__(self, blocks: list[Callable[[], np.ndarray]]) -> None:
+        self.blocks = blocks  # each gives some of the share's positions
 
 
 class Finder(ABC):
-    """Finds candidates among some of a segment's rows. It never changes once it is built."""
+    """Finds candidates among some of a segment's rows. Many threads may use it at once."""
 
     method: ClassVar[planner.Method]
     shares_rows = True  # it can divide its rows among threads

@@ -143,7 +143,7 @@ def _principal_axes(points: np.ndarray) -> tuple[Rotation, np.ndarray]:
     # BLAS's threads go on spinning after their work, which only wide rows make up for.
     blas_threads = threads.get_threads() if points.shape[1] > 512 else 1
     # Its limit is the whole process's, and must be put back in order.
-    with threads.lock_of(_blas()), _blas().limit(limits=blas_threads), np.errstate(all="ignore"):
+    with threads.lock_of(_blas), _blas().limit(limits=blas_threads), np.errstate(all="ignore"):
         variances, axes = np.linalg.eigh((tamed.T @ tamed).astype(np.float64))
         variances, axes, spreads = variances[::-1], axes[:, ::-1].copy(), []
         for start in range(0, len(axes), SPAN):

@@ -1,7 +1,5 @@
 """No preparation either, but float32 products rule most rows out as they pass by."""
 
-from functools import partial
-
 import numpy as np
 
 from lookalike.kernels import isa
@@ -13,6 +11,7 @@ from lookalike.kernels.rough import Rough, bar_setter, base_weight, measure, sca
 from lookalike.kernels.seeds import SETS_ROOM
 from lookalike.search.finders.direct import Direct, Stretch
 from lookalike.search.placement import around
+from lookalike.search.planner import allowance
 
 _BLOCK_VALUES = 2**16  # of a block's points, and of their products: both stay in cache
 _BLOCK_ROWS = (96, 768)
@@ -23,16 +22,25 @@ class RoughScan(Direct):
     most_queries = 256
 
     def _searcher(self, source: Source, sink: Sink, queue: Queue) -> Stretch:
+        rough = self._set_up(queue, sink.k)
+
+        def search(start: int, stop: int) -> int:
+            unusual, start = scan_roughly(source, sink, queue, rough, self.positions, start, stop)
+            if start < stop:  # too many rows pass, so tiles score the rest
+                unusual |= Direct._searcher(self, source, sink, queue)(start, stop)
+            return unusual
+
+        return search
+
+    def _set_up(self, queue: Queue, k: int) -> Rough:
         machine, metric, (count, width) = isa.current(), self.metric, queue.queries.shape
-        placed, columns = around(metric, queue.queries), padded(count)
-        points, weight = (
-            placed.points(queue.queries, padded(width)),
-            base_weight(width, metric.is_dot),
-        )
+        placed, weight = around(metric, queue.queries), base_weight(width, metric.is_dot)
+        points, columns = placed.points(queue.queries, padded(width)), padded(count)
         query_bases, bars = np.full((2, columns), np.nan, np.float32)
         measure(points, count, weight, query_bases)
         block = int(np.clip(_BLOCK_VALUES // max(width, columns), *_BLOCK_ROWS)) // 48 * 48
-        rough = Rough(
+        rate, credit = allowance(metric, self.shape, count, k)
+        return Rough(
             placer(machine, self.dtype, placed.form).address,
             multiplier(machine).address,
             bar_setter(machine, metric.formula, metric.is_dot).address,
@@ -49,5 +57,7 @@ class RoughScan(Direct):
             products=aligned(np.empty, (block, columns), np.float32),
             column=np.empty(block, np.float32),
             least=np.empty(SETS_ROOM, np.float32),
+            queued=np.zeros(1, np.int64),
+            rate=rate,
+            credit=np.full(1, credit),
         )
-        return partial(scan_roughly, source, sink, queue, rough, self.positions)

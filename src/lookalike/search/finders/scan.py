@@ -1,5 +1,6 @@
 """The screened scan: every row passes by as 8-bit codes, and a few are scored."""
 
+from functools import partial
 from typing import ClassVar, Self
 
 import numpy as np
@@ -26,9 +27,9 @@ from lookalike.search.planner import (
     Method,
     Plan,
     Shape,
+    allowance,
     copying,
     estimate,
-    worth_scoring,
 )
 from lookalike.search.sampling import Sample
 from lookalike.search.threads import Task
@@ -36,6 +37,7 @@ from lookalike.storage import Record
 
 _BLOCK_BYTES = 2**17  # of codes that stay in the second-level cache while all queries pass
 _SEED_ROWS = 1024  # in the first cell, among which seeds are picked
+_HANDED_OVER = 32  # cells at a time, when the screen is swamped
 _WORTH_WAITING = 56  # Euclidean columns; a shorter score costs less than a row's waiting
 
 
@@ -94,21 +96,22 @@ class Scan(Finder):
         itinerary = Itinerary(*self._itinerary(points), *lists)
         state = source, sink, queue, self._cells(count), aims, hits, itinerary
         rounds = ROUNDS if len(itinerary.away) else 1
-        rate = worth_scoring(self.metric, self.shape, count)
+        rate, credit = allowance(self.metric, self.shape, count, sink.k, share.of)
         for number in range(rounds):
             last = number == rounds - 1  # the others are short, and do not count as progress
-            ahead = 8 * sink.k + 200 + rate * self.shape.rows / share.of / 10
-            hits.credit[0] = count * ahead if last else np.inf
+            hits.credit[0] = credit if last else np.inf
             for start, stop in steps(0, len(cells), each * count / share.of / (1 if last else 8)):
                 some, settle = cells[start:stop], last and stop == len(cells)
-                scan(*state, (some.start, some.stop, some.step), number, settle, rate)
-                if hits.credit[0] < 0:
-                    raise Swamped(self._positions(cells, len(source.rows)))
+                if scan(*state, (some.start, some.stop, some.step), number, settle, rate):
+                    blocks = (
+                        cells[at : at + _HANDED_OVER] for at in range(0, len(cells), _HANDED_OVER)
+                    )
+                    raise Swamped([partial(self._positions, some, source) for some in blocks])
                 yield last * count * len(some) / (len(self.starts) - 1)
 
-    def _positions(self, cells: range, rows: int) -> np.ndarray:
+    def _positions(self, cells: range, source: Source) -> np.ndarray:
         held = np.concatenate([self.book.order[self.starts[c] : self.starts[c + 1]] for c in cells])
-        return np.sort(held[(held >= 0) & (held < rows)])
+        return np.sort(held[(held >= 0) & (held < len(source.rows))])
 
     def _aims(self, queries: np.ndarray) -> tuple[Aims, np.ndarray]:
         book, (records, points) = self.book, self.book.encode_queries(queries)
