@@ -187,7 +187,7 @@ def _unskipped(metric: Metric, shape: Shape) -> float:
     """The clustered scan's sweeping, over the plain scan's."""
     contrast, spans = shape.contrast or 0, max(shape.width / SPAN, 1) if metric.by_products else 1
     columns = min(max(contrast * spans + 0.5, 1) / spans, 1)
-    return 1.35 * columns * min(0.1 + 10 * contrast**2, 1)
+    return 1.2 * columns * min(0.1 + 10 * contrast**2, 1)
 
 
 def cell_count(rows: int) -> int:
