@@ -23,9 +23,12 @@ sys.addaudithook(watch)
 """
 
 USE = """
+import os
 from lookalike.distributed import ShardedIndex, connect
 
+os.environ.pop("OMP_NUM_THREADS", None)
 with connect(workers=1) as client:
+    assert "OMP_NUM_THREADS" not in os.environ  # which Dask sets for its workers
     assert ShardedIndex([[0], [5]]).search([4], 1)[1] == 1
     assert not hasattr(client.cluster.scheduler, "bokeh_application")
 """

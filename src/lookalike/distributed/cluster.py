@@ -1,6 +1,7 @@
 """Reaching a cluster, and taking results from it in order and in bounded memory."""
 
 import logging
+import os
 import warnings
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -35,6 +36,20 @@ def connect(scheduler: str | None = None, workers: int | None = None) -> Iterato
         yield stack.enter_context(Client(address))
 
 
+@contextmanager
+def _environment_kept() -> Iterator[None]:
+    """Dask leaves its workers' settings, such as one thread for OpenMP, in this process too."""
+    names = [*dask.config.get("distributed.nanny.pre-spawn-environ"), "PYTHONHASHSEED"]
+    before = {name: os.environ[name] for name in names if name in os.environ}
+    try:
+        yield
+    finally:
+        for name in names:
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@_environment_kept()
 def _local_cluster(workers: int) -> LocalCluster:
     if workers < 1:
         raise ValueError(f"the number of workers must be at least 1, not {workers}")
