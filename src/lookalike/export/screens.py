@@ -42,7 +42,8 @@ class DistanceScreen:
         with np.errstate(all="ignore"):
             points = _row_points(rows, formula)
             self.centre, self.scale = _frame(points)
-            points = (points - self.centre) * self.scale
+            points = points - self.centre
+            points *= self.scale
             squares = np.einsum("ij,ij->i", points, points)
             tame = squares < TAME
             points[~tame] = 0
@@ -51,7 +52,7 @@ class DistanceScreen:
             # Most embeddings can be their own points, which halves the file. Other points carry
             # the bias as a last column, which saves a pass over the bounds.
             may_share = rows.dtype == SINGLE and rows.shape[1] >= SHARED_WIDTH
-            self.shares = may_share and np.allclose(rows, points, rtol=STORED_ERROR, atol=0)
+            self.shares = may_share and _stand_for(rows, points)
             self.points = rows if self.shares else np.vstack([points.T, self.bias], dtype=SINGLE)
 
     def __call__(self, queries: Value) -> Bounds:
@@ -80,6 +81,11 @@ class DistanceScreen:
         return Bounds(
             factors.apply("Pad", np.array([0, 0, 0, 1], INT), 1) @ self.points, safe_limit
         )
+
+
+def _stand_for(rows: np.ndarray, points: np.ndarray) -> bool:
+    blocks = (slice(at, at + SAMPLED_ROWS) for at in range(0, len(rows), SAMPLED_ROWS))
+    return all(np.allclose(rows[at], points[at], rtol=STORED_ERROR, atol=0) for at in blocks)
 
 
 class DotScreen(DistanceScreen):
