@@ -4,17 +4,21 @@ The peers' libraries choose their instructions as they load, so that is settled 
 """
 
 import os
+import sys
 
 from lookalike.kernels import isa
 
-# An OpenBLAS picks a slow kernel on processors newer than itself, and FAISS ships an old one.
-os.environ.pop("OPENBLAS_L2_SIZE", None)
-if isa.current().vector_bytes == 64:
-    os.environ["OPENBLAS_CORETYPE"] = "SkylakeX"
-elif isa.current().vector_bytes == 32:
-    os.environ |= {
+# By bytes in a vector. Left alone, an OpenBLAS picks a slow kernel on processors newer than itself.
+_SETTINGS = {
+    64: {"OPENBLAS_CORETYPE": "SkylakeX"},
+    32: {
         "OPENBLAS_CORETYPE": "Haswell",
         "FAISS_SIMD_LEVEL": "AVX2",
         "MKL_ENABLE_INSTRUCTIONS": "AVX2",
         "ATEN_CPU_CAPABILITY": "avx2",
-    }
+    },
+}
+
+if "numpy" not in sys.modules:  # any later, only child processes would follow
+    os.environ.pop("OPENBLAS_L2_SIZE", None)
+    os.environ |= _SETTINGS.get(isa.current().vector_bytes, {})
