@@ -22,8 +22,6 @@ from benchmarks.peers import PEERS, faiss
 from benchmarks.race import Time, seconds
 from benchmarks.search import QUERIES, REAL, normal
 
-_ONE_OFF_PEERS = ("FAISS", "intelex", "torch", "NumPy", "pykdtree")
-
 
 def report(title: str, ours: float, *peers: Time) -> None:
     race.line(title, *race.versus(ours, min(peers, key=lambda peer: peer.seconds)))
@@ -39,10 +37,15 @@ def searched(name: str, queries, rows, k=10, metric="euclidean", p=None) -> None
     report(f"{name}, {shape(rows)}", seconds(partial(index.search, queries, k)), peer)
 
 
-def built_and_searched(name: str, queries, rows) -> None:
+def one_call(queries, rows) -> tuple[float, Time]:
+    """The seconds of `nearest`, and of the fastest peer's build and search."""
     race.check(la.nearest(queries, rows)[1], queries, rows)
     peer = race.fastest_peers(queries, rows, 10, only=set(PEERS) - {"Panorama"}).whole
-    report(f"{name}, {shape(rows)}", seconds(partial(la.nearest, queries, rows)), peer)
+    return seconds(partial(la.nearest, queries, rows)), peer
+
+
+def built_and_searched(name: str, queries, rows) -> None:
+    report(f"{name}, {shape(rows)}", *one_call(queries, rows))
 
 
 def narrow() -> None:
@@ -187,22 +190,20 @@ def sparse() -> None:
 
 def one_off() -> None:
     """One call of `nearest`, against a peer's build and search: the shapes that lose"""
-    ratios = {}
+    ratios = []
     for rows, width, queries in product(
         (100, 1000, 10_000, 100_000), (4, 16, 64, 256, 768), (1, 10, 30, 100, 300, 1000, 10_000)
     ):
         if not 3e7 < rows * (width + 30) * (queries + 10) < 4e9:
             continue
         some, others = np.split(normal(rows + queries, width)[QUERIES:], [queries])
-        race.check(la.nearest(some, others)[1], some, others)
-        peer = race.fastest_peers(some, others, 10, only=_ONE_OFF_PEERS).whole
-        ours = seconds(partial(la.nearest, some, others))
+        ours, peer = one_call(some, others)
         if peer.seconds > 1e-3:
-            ratios[rows, width, queries] = peer.seconds / ours
+            ratios.append(peer.seconds / ours)
             if ours > peer.seconds:
                 report(f"{queries:,} queries, {shape(others)}", ours, peer)
     print()
-    race.summary(f"{len(ratios)} shapes that take a peer over 1 ms", list(ratios.values()))
+    race.summary(f"{len(ratios)} shapes that take a peer over 1 ms", ratios)
 
 
 def upkeep() -> None:

@@ -7,11 +7,11 @@ import pytest
 import lookalike as la
 from lookalike import storage
 from lookalike.kernels import isa
-from lookalike.search.building import FINDERS
 from tests.search import oracle, paths
 from tests.search.cases import case
 
 SAVED = Path(__file__).parent / "saved"
+KEPT_METHODS = [name for name in paths.METHODS if name != "float32 scan"]  # it serves one search
 
 
 def saved_rows(width):
@@ -32,13 +32,14 @@ def test_files_of_each_format_version_still_open(path):
 
 @pytest.mark.parametrize("kind", ["normal", "duplicates", "far groups"])
 @pytest.mark.parametrize(("metric", "p"), [("euclidean", None), ("minkowski", 3)])
+@pytest.mark.parametrize("method", KEPT_METHODS, indirect=True)
 def test_a_saved_index_is_the_same_index(method, kind, metric, p, tmp_path):
     queries, rows = case(kind, 0, 500, 9, 7)
     index = la.Index(rows[:480], metric, p).prepare()
     index.add(rows[480:])
     index.save(tmp_path / "rows.lookalike")
     loaded = la.load(tmp_path / "rows.lookalike")
-    assert loaded.plan() == index.plan() or method not in FINDERS
+    assert loaded.plan() == index.plan()
     with paths.instruction_set(isa.ISAS[-1]):
         np.testing.assert_array_equal(loaded.search(queries), index.search(queries))
     assert loaded.add(queries[0]).tolist() == [500]

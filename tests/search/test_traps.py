@@ -169,14 +169,10 @@ def test_a_search_a_fork_and_a_search():
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_a_search_and_a_fork_while_another_thread_prepares(monkeypatch):
     random = np.random.default_rng(0)
-    rows = 9 * random.standard_normal((50, 40)).repeat(400, 0) + random.standard_normal(
-        (20_000, 40)
-    )
-    index, started, go_on, prepare = (
-        la.Index(rows),
-        *(threading.Event() for _ in "ab"),
-        segment.prepare,
-    )
+    centres = 9 * random.standard_normal((50, 40))
+    rows = centres.repeat(400, 0) + random.standard_normal((20_000, 40))
+    index, prepare = la.Index(rows), segment.prepare
+    started, go_on = threading.Event(), threading.Event()
 
     def stalled(*arguments):
         monkeypatch.setattr(segment, "prepare", prepare)

@@ -17,7 +17,7 @@ from lookalike.kernels.candidates import (
 from lookalike.kernels.collect import Sink, open_lists
 from lookalike.kernels.jit import call_int, jit, step
 from lookalike.kernels.ordering import LANES, Entries, copy
-from lookalike.kernels.seeds import lower_sets, needs_seeds, open_sets, seed_bar
+from lookalike.kernels.seeds import needs_seeds, seed_bar_of
 
 
 class Tiles(NamedTuple):
@@ -76,10 +76,7 @@ def _offer_near(
     for at in range(count, count + -count % GLANCE):
         scores[at] = np.nan
     if needs_seeds(sink, query) and not len(source.allowed):
-        sets = open_sets(sink, least)
-        for first in range(0, count, GLANCE):
-            lower_sets(least, first & sets - 1, scores, first)
-        bar = seed_bar(sink, query, least, sets)
+        bar = seed_bar_of(sink, query, scores, count, least)
     for first in range(0, count, GLANCE):
         near = within(scores, first, bar)
         while near:

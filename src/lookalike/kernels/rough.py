@@ -23,7 +23,7 @@ from lookalike.kernels.isa import Isa
 from lookalike.kernels.jit import call_int, jit, step, vector_step
 from lookalike.kernels.points import FAR, PADDING, product_error
 from lookalike.kernels.routines import Float, Floats, Int, routine
-from lookalike.kernels.seeds import lower_sets, needs_seeds, open_sets, seed_bar
+from lookalike.kernels.seeds import needs_seeds, seed_bar_of
 from lookalike.kernels.vectors import (
     F32,
     F64,
@@ -151,14 +151,12 @@ def _lower_bars_to_seeds(sink: Sink, rough: Rough, queries: int, count: int) -> 
     sown = False
     for query in range(queries):
         if needs_seeds(sink, query):
-            sown, sets = True, open_sets(sink, rough.least)
+            sown = True
             for at in range(count + -count % GLANCE):
                 rough.column[at] = (
                     rough.bases[at] - rough.products[at, query] if at < count else np.inf
                 )
-            for first in range(0, count, GLANCE):
-                lower_sets(rough.least, first & sets - 1, rough.column, first)
-            rough.bars[query] = seed_bar(sink, query, rough.least, sets)
+            rough.bars[query] = seed_bar_of(sink, query, rough.column, count, rough.least)
     return sown
 
 

@@ -46,13 +46,22 @@ def lower(least: Pointer, at: Value, values: Pointer, first: Value) -> None:
     (least + at).store(lesser + 0.0)  # left as it is, this becomes a masked store, which is slow
 
 
-lower_sets = vector_step(lower)
+_lower_sets = vector_step(lower)
 
 
 @step
 def seed_bar(sink: Sink, query: int, least: np.ndarray, sets: int) -> float:
     _put_first(least, sets, sink.k + (sink.own_rows[query] >= 0))
     return least[0]
+
+
+@step
+def seed_bar_of(sink: Sink, query: int, values: np.ndarray, count: int, least: np.ndarray) -> float:
+    """All three steps, for values in one run that is filled up with NaN or infinity."""
+    sets = open_sets(sink, least)
+    for first in range(0, count, GLANCE):
+        _lower_sets(least, first & sets - 1, values, first)
+    return seed_bar(sink, query, least, sets)
 
 
 @vector_step

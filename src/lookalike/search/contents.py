@@ -181,6 +181,7 @@ class Contents(NamedTuple):
             visits, more = visiting.visits(part.segment, mask, count, collector.k, part.size / size)
             ready += visits
             later += [more] if more else []
+            # An unprepared search must meet every row, since that is how it learns of a NaN.
             screens = any(visit.finder.method not in UNPREPARED for visit in visits)
             screened |= screens or bool(more)
             if part.pages and screens:

@@ -1,10 +1,12 @@
 """Choosing how to search: a pure function from shapes and sampled statistics to a plan.
 
 Times are estimates for one thread, fitted on a Zen 5 core with 512-bit and with 256-bit vectors.
-Their ratios choose the method, and their size the number of threads.
+Their ratios choose the method, and their size the number of threads. The width of its vectors is
+all that they know of the processor.
 """
 
 import math
+from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from lookalike.kernels import isa, screen, tree
@@ -71,8 +73,14 @@ def options(metric: Metric, shape: Shape, k: float, once: bool = False) -> list[
 
 
 def estimate(method: Method, metric: Metric, shape: Shape, k: float) -> Plan:
-    ways = {"direct": direct, "float32 scan": _rough, "tree": _tree, "scan": _scan}
-    return ways.get(method, _clustered)(metric, shape, k)
+    ways: dict[Method, Callable[[Metric, Shape, float], Plan]] = {
+        "direct": direct,
+        "float32 scan": _rough,
+        "tree": _tree,
+        "scan": _scan,
+        "clustered scan": _clustered,
+    }
+    return ways[method](metric, shape, k)
 
 
 def direct(metric: Metric, shape: Shape, k: float) -> Plan:

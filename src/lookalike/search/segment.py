@@ -148,7 +148,7 @@ class Segment:
             _ALL_ALLOWED if allowed is None else frozen(allowed),
             prepared.twins,
         )
-        finders, each_weight = prepared.finders, weight / max(len(prepared.finders), 1)
+        finders, dtype = prepared.finders, self.rows.dtype
         return [
-            Visit(one, source, self.rows.dtype, one.plan(k).each, each_weight) for one in finders
+            Visit(one, source, dtype, one.plan(k).each, weight / len(finders)) for one in finders
         ]
